@@ -1,0 +1,105 @@
+//! Whether a genuine receipt answers our question.
+//!
+//! Anyone can buy a genuine receipt about any wallet and any condition, so its signatures alone
+//! prove nothing about this room. The signed shape of some condition types is not published, so
+//! no hash is predicted here: the fields that are known are compared one by one.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Fault;
+use crate::{
+    condition::{Condition, QUANTITY_FIELDS, Quantity},
+    primitives::{Timestamp, Wallet},
+    receipt::{Anchor, Statement},
+};
+
+const MAX_DISTANCE_FROM_REQUEST: Duration = Duration::from_secs(60);
+
+/// Request fields that a receipt may spell differently or does not sign.
+const NOT_COMPARED: [&str; 4] = ["label", "decimals", "template", "delegation"];
+
+/// For the types whose signed shape is known: the operator, and the fields that must be echoed.
+fn known_shape(kind: &str) -> (Option<&'static str>, &'static [&'static str]) {
+    match kind {
+        "token_balance" => (Some("gte"), &["chainId", "contractAddress", "threshold"]),
+        "nft_ownership" => (Some("gt"), &["chainId", "contractAddress"]),
+        "account_code" => (Some("code_state"), &["chainId", "expect", "delegate"]),
+        "eas_attestation" => (None, &["chainId", "schemaId", "attester"]),
+        "farcaster_id" => (Some("registered"), &[]),
+        "erc7710_delegation" => (
+            Some("authorized_by_principal"),
+            &["chainId", "delegationManager", "expectedDelegator"],
+        ),
+        _ => (None, &[]),
+    }
+}
+
+pub fn ensure_answers(
+    statement: &Statement,
+    conditions: &[Condition],
+    wallet: Wallet,
+    asked_at: Timestamp,
+) -> Result<(), Fault> {
+    let subject = statement.subject.as_deref().ok_or("no JWT names the wallet")?;
+    if subject.parse() != Ok(wallet) {
+        return Err("the receipt is about another wallet".into());
+    }
+    if statement.attested_at.distance(asked_at) > MAX_DISTANCE_FROM_REQUEST {
+        return Err(format!("attested at {}, but asked at {asked_at}", statement.attested_at));
+    }
+    if statement.results.len() != conditions.len() {
+        return Err("the receipt has another number of conditions".into());
+    }
+    for (index, (result, condition)) in statement.results.iter().zip(conditions).enumerate() {
+        if let Some(field) = first_difference(index, result, condition) {
+            return Err(format!("result {index} does not answer the condition: see {field:?}"));
+        }
+    }
+    if statement.pass != statement.results.iter().all(|result| result["met"] == true) {
+        return Err("pass contradicts the results".into());
+    }
+    Ok(())
+}
+
+fn first_difference<'a>(index: usize, result: &Value, asked: &'a Condition) -> Option<&'a str> {
+    let evaluated = &result["evaluatedCondition"];
+    let (operator, echoed) = known_shape(asked.kind());
+    let frame = [
+        ("condition", result["condition"] == index),
+        ("met", result["met"].is_boolean()),
+        ("type", evaluated["type"] == asked.kind()),
+        ("operator", operator.is_none_or(|operator| evaluated["operator"] == operator)),
+        ("blockNumber", Anchor::height_of(result).is_some()),
+    ];
+    if let Some((field, _)) = frame.into_iter().find(|(_, holds)| !holds) {
+        return Some(field);
+    }
+    let differs = |field: &&str| match (asked.get(field), evaluated.get(field)) {
+        (Some(asked), Some(signed)) => !is_same(field, asked, signed),
+        (Some(_), None) => echoed.contains(field),
+        (None, _) => false,
+    };
+    asked.fields().keys().map(String::as_str).filter(|it| !NOT_COMPARED.contains(it)).find(differs)
+}
+
+fn is_same(field: &str, asked: &Value, signed: &Value) -> bool {
+    match (asked, signed) {
+        (Value::String(asked), Value::String(signed)) if QUANTITY_FIELDS.contains(&field) => {
+            asked.parse::<Quantity>() == signed.parse()
+        }
+        // Hex is the same in any case. Base58 and Sui's type names are not.
+        (Value::String(asked), Value::String(signed)) if is_hex(asked) => {
+            asked.eq_ignore_ascii_case(signed)
+        }
+        // The v1 scheme signs a quantity as a JavaScript number.
+        (Value::String(text), Value::Number(number))
+        | (Value::Number(number), Value::String(text)) => text.parse().ok() == number.as_f64(),
+        _ => asked == signed,
+    }
+}
+
+fn is_hex(text: &str) -> bool {
+    text.strip_prefix("0x").is_some_and(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()))
+}

@@ -1,0 +1,165 @@
+//! The attester that asks InsumerAPI, and believes nothing that it cannot verify.
+
+mod answer;
+mod keys;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::{StatusCode, header::HeaderValue};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use url::Url;
+
+use self::keys::UpstreamKeys;
+use super::{AttestError, Attester};
+use crate::{
+    condition::{self, ChainId, Condition},
+    outbound,
+    primitives::{Clock, Invalid, Secret, Timestamp, Wallet, json},
+    receipt::{self, Policy, PostQuantum, Receipt, Report, Verdict},
+};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For all the requests of one call, which must end well within a receipt's lifetime.
+const CALL_DEADLINE: Duration = Duration::from_secs(120);
+const CONCURRENT_PER_CALL: usize = 16;
+const CONCURRENT_IN_ALL: usize = 256;
+const MAX_QUOTED_CHARS: usize = 300;
+
+#[derive(Debug, Clone)]
+pub struct InsumerSettings {
+    /// The base URL, to which `/v1/attest` is added.
+    pub url: Secret<Url>,
+    pub jwks_url: Url,
+    pub api_key: Secret<HeaderValue>,
+}
+
+pub struct Insumer {
+    http: reqwest::Client,
+    attest_url: Secret<String>,
+    api_key: Secret<HeaderValue>,
+    keys: UpstreamKeys,
+    permits: Semaphore,
+    clock: Arc<dyn Clock>,
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    data: Receipt,
+}
+
+/// Why an answer is of no use. This goes to the log, not to the caller.
+type Fault = String;
+
+impl Insumer {
+    pub fn new(settings: InsumerSettings, http: reqwest::Client, clock: Arc<dyn Clock>) -> Self {
+        let base = settings.url.expose().as_str().trim_end_matches('/');
+        Self {
+            attest_url: Secret::new(format!("{base}/v1/attest")),
+            api_key: settings.api_key,
+            keys: UpstreamKeys::new(settings.jwks_url, http.clone(), clock.clone()),
+            permits: Semaphore::new(CONCURRENT_IN_ALL),
+            http,
+            clock,
+        }
+    }
+
+    async fn attest_one(
+        &self,
+        conditions: &[Condition],
+        wallet: Wallet,
+    ) -> Result<Verdict, AttestError> {
+        let _permit = self.permits.acquire().await.map_err(no_verdict)?;
+        let asked_at = self.clock.now();
+        let request = self
+            .http
+            .post(self.attest_url.expose())
+            .header("X-API-Key", self.api_key.expose())
+            .json(&json!({ "wallet": wallet, "conditions": conditions, "format": "jwt" }));
+        let answer = outbound::send(request, REQUEST_TIMEOUT).await.map_err(no_verdict)?;
+        match answer.status {
+            StatusCode::OK => {
+                self.verdict(&answer.body, conditions, wallet, asked_at).await.map_err(no_verdict)
+            }
+            StatusCode::BAD_REQUEST => Err(AttestError::Rejected(self.rejection(&answer.body))),
+            status => Err(no_verdict(format!("HTTP status {status}"))),
+        }
+    }
+
+    async fn verdict(
+        &self,
+        body: &[u8],
+        conditions: &[Condition],
+        wallet: Wallet,
+        asked_at: Timestamp,
+    ) -> Result<Verdict, Fault> {
+        let Envelope { data: receipt } =
+            serde_json::from_slice(body).map_err(|_| "the answer holds no receipt")?;
+        let document = json::parse(receipt.bytes()).map_err(|_| "the receipt is ambiguous JSON")?;
+        let policy = Policy::at(self.clock.now());
+        let check = |keys: &_| {
+            let report = receipt::verify(&document, keys, policy).map_err(|it| it.to_string())?;
+            ensure_genuine(&report).map(|()| report.statement)
+        };
+        let statement = self.keys.verify_with(check).await?;
+        answer::ensure_answers(&statement, conditions, wallet, asked_at)?;
+        Ok(Verdict::new(wallet, &statement.results, statement.attested_at, receipt))
+    }
+
+    /// Passes on the upstream's reason for a 400, which the caller needs and nobody else can give.
+    fn rejection(&self, body: &[u8]) -> Invalid {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let said = body["error"]["message"].as_str().or(body["error"].as_str());
+        let key = String::from_utf8_lossy(self.api_key.expose().as_bytes());
+        let said = said.unwrap_or("no reason given").replace(key.as_ref(), "[secret]");
+        let said: String = said.chars().take(MAX_QUOTED_CHARS).collect();
+        Invalid::field("conditions", format!("the attester refused them: {said}"))
+    }
+}
+
+#[async_trait]
+impl Attester for Insumer {
+    fn validate(&self, conditions: &[Condition]) -> Result<(), Invalid> {
+        let is_evm = |condition: &Condition| match condition.chain() {
+            None | Some(ChainId::Evm(_)) => Ok(()),
+            Some(_) => Err(Invalid::field("chainId", "must be an EVM chain")),
+        };
+        condition::parse_each(conditions, is_evm).map(drop)
+    }
+
+    async fn attest(
+        &self,
+        conditions: &[Condition],
+        wallets: &[Wallet],
+    ) -> Result<Vec<Verdict>, AttestError> {
+        let requests = wallets.iter().copied();
+        let verdicts = stream::iter(requests)
+            .map(|wallet| self.attest_one(conditions, wallet))
+            .buffered(CONCURRENT_PER_CALL)
+            .try_collect();
+        tokio::time::timeout(CALL_DEADLINE, verdicts).await.map_err(no_verdict)?
+    }
+
+    fn jwks_url(&self) -> &str {
+        self.keys.url().as_str()
+    }
+}
+
+/// Stricter than the public verifier: a post-quantum signature that is present has to verify.
+fn ensure_genuine(report: &Report) -> Result<(), Fault> {
+    if let Some(failure) = report.first_failure() {
+        return Err(failure);
+    }
+    if report.post_quantum_status.max(report.jwt_post_quantum_status) > PostQuantum::Verified {
+        return Err("the key set lacks the ML-DSA-65 key".into());
+    }
+    Ok(())
+}
+
+fn no_verdict(cause: impl std::fmt::Display) -> AttestError {
+    tracing::warn!(%cause, "InsumerAPI gave no usable answer");
+    AttestError::NoVerdict("the attester gave no answer that could be verified".into())
+}

@@ -1,0 +1,90 @@
+//! Many reads in one `eth_call`, through `BatchReader.sol`, which documents the encoding.
+
+use alloy::{primitives::Bytes, sol_types::SolValue};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Node, RpcError};
+use crate::{
+    condition::{Read, Reading},
+    primitives::bytecode,
+};
+
+const READER: &[u8] = bytecode!("BatchReader.hex");
+
+/// Creation code may have 49,152 bytes (EIP-3860) and return 24,576 (EIP-170).
+const MAX_REQUEST_BYTES: usize = 40_000;
+const MAX_ANSWER_BYTES: usize = 20_000;
+const CONCURRENT_BATCHES: usize = 4;
+
+const READ_HEADER_LEN: usize = 25;
+const READING_HEADER_LEN: usize = 3;
+
+impl Node<'_> {
+    /// The readings, in order, all at this node's head. One request carries some 570 balances.
+    pub async fn read(&self, reads: &[Read]) -> Result<Vec<Reading>, RpcError> {
+        let batches: Vec<_> = batches(reads).map(|batch| self.read_batch(batch)).collect();
+        stream::iter(batches).buffered(CONCURRENT_BATCHES).try_concat().await
+    }
+
+    async fn read_batch(&self, batch: &[Read]) -> Result<Vec<Reading>, RpcError> {
+        let mut readings = Vec::with_capacity(batch.len());
+        // The reader stops where its gas runs low, and is then run again on the rest.
+        while readings.len() < batch.len() {
+            let rest = &batch[readings.len()..];
+            let answer = self.run(encode(rest)).await?;
+            let more = decode(&answer).filter(|more| (1..=rest.len()).contains(&more.len()));
+            readings.extend(more.ok_or(RpcError::Malformed)?);
+        }
+        Ok(readings)
+    }
+}
+
+/// The reader's kind, the account, the most bytes wanted, and the call data.
+fn parts(read: &Read) -> (u8, &[u8], u16, &[u8]) {
+    match read {
+        Read::Call { to, data, max_len } => (0, to.as_slice(), *max_len, data),
+        Read::Balance(account) => (1, account.as_slice(), 32, &[]),
+        Read::Code(account) => (2, account.as_slice(), 32, &[]),
+    }
+}
+
+fn batches(mut reads: &[Read]) -> impl Iterator<Item = &[Read]> {
+    std::iter::from_fn(move || {
+        let (mut request, mut answer) = (0, 0);
+        let fits = reads.iter().take_while(|read| {
+            let (_, _, wanted, data) = parts(read);
+            request += READ_HEADER_LEN + data.len();
+            answer += READING_HEADER_LEN + usize::from(wanted);
+            request <= MAX_REQUEST_BYTES && answer <= MAX_ANSWER_BYTES
+        });
+        reads.split_off(..fits.count().max(1))
+    })
+}
+
+fn encode(reads: &[Read]) -> Bytes {
+    let mut packed = Vec::new();
+    for (kind, account, wanted, data) in reads.iter().map(parts) {
+        packed.push(kind);
+        packed.extend(account);
+        packed.extend(wanted.to_be_bytes());
+        packed.extend((data.len() as u16).to_be_bytes());
+        packed.extend(data);
+    }
+    [READER, &(Bytes::from(packed),).abi_encode_params()].concat().into()
+}
+
+fn decode(answer: &Bytes) -> Option<Vec<Reading>> {
+    let mut rest = answer.strip_prefix(&[0])?;
+    let mut readings = Vec::new();
+    while let Some((&[status, high, low], tail)) = rest.split_first_chunk() {
+        let data;
+        (data, rest) = tail.split_at_checked(u16::from_be_bytes([high, low]).into())?;
+        readings.push(match status {
+            0 => Reading::Returned(answer.slice_ref(data)),
+            1 => Reading::Failed,
+            2 => Reading::NoContract,
+            _ => return None,
+        });
+    }
+    rest.is_empty().then_some(readings)
+}

@@ -1,0 +1,97 @@
+//! Reading an EVM chain at one block.
+
+use std::time::Duration;
+
+use alloy::{
+    eips::BlockId,
+    primitives::{B256, Bytes, U64},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    ChainInfo, ChainUnavailable, Rpc, RpcError,
+    endpoints::{Endpoint, Endpoints},
+};
+use crate::primitives::Timestamp;
+
+pub struct EvmChain {
+    pub info: &'static ChainInfo,
+    endpoints: Endpoints,
+    max_head_age: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub struct Header {
+    pub hash: B256,
+    number: U64,
+    timestamp: U64,
+}
+
+impl Header {
+    pub fn number(&self) -> u64 {
+        self.number.to()
+    }
+
+    pub fn time(&self) -> Timestamp {
+        Timestamp::from_secs(self.timestamp.to())
+    }
+}
+
+/// One endpoint, which serves the right chain, and the newest block that it has.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    pub rpc: &'a Rpc,
+    pub head: Header,
+    /// Names `head` in a request.
+    pub block: BlockId,
+}
+
+impl EvmChain {
+    pub(super) fn new(info: &'static ChainInfo, endpoints: Endpoints, max_age: Duration) -> Self {
+        Self { info, endpoints, max_head_age: max_age }
+    }
+
+    /// Runs `work` against a head that is fetched for it. If that fails, the next endpoint starts
+    /// it afresh.
+    pub async fn at_head<'a, T, Work>(
+        &'a self,
+        work: impl Fn(Node<'a>) -> Work,
+    ) -> Result<T, ChainUnavailable>
+    where
+        Work: Future<Output = Result<T, RpcError>>,
+    {
+        self.endpoints
+            .first_to_answer(|endpoint| async { work(self.node(endpoint).await?).await })
+            .await
+    }
+
+    async fn node<'a>(&self, endpoint: &'a Endpoint) -> Result<Node<'a>, RpcError> {
+        let rpc = &endpoint.rpc;
+        let identify = async {
+            match rpc.call::<U64>("eth_chainId", json!([])).await?.to::<u64>() {
+                id if id == self.info.id => Ok(()),
+                other => Err(RpcError::WrongChain(other.to_string())),
+            }
+        };
+        let ((), head) = tokio::try_join!(
+            endpoint.ensure_identity(self.endpoints.now(), identify),
+            rpc.call::<Header>("eth_getBlockByNumber", ("latest", false)),
+        )?;
+        let age = self.endpoints.now().since(head.time());
+        if age > self.max_head_age {
+            return Err(RpcError::StaleHead(age));
+        }
+        // A hash, unlike a number, still names the same state after a reorganisation.
+        let block = if self.info.standard_state { head.hash.into() } else { head.number().into() };
+        Ok(Node { rpc, head, block })
+    }
+}
+
+impl Node<'_> {
+    /// Runs creation code in an `eth_call` and gives what it returns. Nothing is deployed, and
+    /// nothing need be on the chain beforehand.
+    pub async fn run(&self, creation_code: Bytes) -> Result<Bytes, RpcError> {
+        self.rpc.call("eth_call", (json!({ "data": creation_code }), self.block)).await
+    }
+}

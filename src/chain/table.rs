@@ -1,0 +1,58 @@
+//! The EVM chains that InsumerAPI serves, and so Anteroom.
+
+pub struct ChainInfo {
+    pub id: u64,
+    pub name: &'static str,
+    /// A keyless endpoint, used only while the configuration lists no chain at all.
+    pub public_rpc: &'static str,
+    /// Whether its nodes keep Ethereum's state trie, and with it reads by block hash (EIP-1898).
+    pub standard_state: bool,
+}
+
+const fn chain(id: u64, name: &'static str, public_rpc: &'static str) -> ChainInfo {
+    ChainInfo { id, name, public_rpc, standard_state: true }
+}
+
+impl ChainInfo {
+    const fn with_own_state(self) -> Self {
+        Self { standard_state: false, ..self }
+    }
+
+    pub fn find(id: u64) -> Option<&'static Self> {
+        EVM_CHAINS.iter().find(|chain| chain.id == id)
+    }
+}
+
+pub static EVM_CHAINS: [ChainInfo; 31] = [
+    chain(1, "Ethereum", "https://ethereum.reth.rs/rpc"),
+    chain(10, "Optimism", "https://mainnet.optimism.io"),
+    chain(50, "XDC", "https://rpc.xdcrpc.com").with_own_state(),
+    chain(56, "BNB Smart Chain", "https://bsc-dataseed.bnbchain.org"),
+    chain(88, "Viction", "https://rpc.viction.xyz").with_own_state(),
+    chain(100, "Gnosis", "https://rpc.gnosischain.com"),
+    chain(130, "Unichain", "https://mainnet.unichain.org"),
+    chain(137, "Polygon", "https://polygon.drpc.org"),
+    chain(146, "Sonic", "https://rpc.soniclabs.com"),
+    chain(204, "opBNB", "https://opbnb-mainnet-rpc.bnbchain.org"),
+    chain(324, "ZKsync Era", "https://mainnet.era.zksync.io").with_own_state(),
+    chain(480, "World Chain", "https://worldchain-mainnet.g.alchemy.com/public"),
+    chain(1329, "Sei", "https://evm-rpc.sei-apis.com").with_own_state(),
+    chain(1868, "Soneium", "https://rpc.soneium.org"),
+    chain(2020, "Ronin", "https://api.roninchain.com/rpc"),
+    chain(4217, "Tempo", "https://rpc.tempo.xyz"),
+    chain(4663, "Robinhood Chain", "https://rpc.mainnet.chain.robinhood.com"),
+    chain(5000, "Mantle", "https://rpc.mantle.xyz"),
+    chain(5042, "Arc", "https://rpc.mainnet.arc.io"),
+    chain(8453, "Base", "https://mainnet.base.org"),
+    chain(33139, "ApeChain", "https://rpc.apechain.com/http"),
+    chain(42161, "Arbitrum", "https://arb1.arbitrum.io/rpc"),
+    chain(42220, "Celo", "https://forno.celo.org"),
+    chain(43114, "Avalanche", "https://api.avax.network/ext/bc/C/rpc"),
+    chain(57073, "Ink", "https://rpc-gel.inkonchain.com"),
+    chain(59144, "Linea", "https://rpc.linea.build"),
+    chain(80094, "Berachain", "https://rpc.berachain.com"),
+    chain(88888, "Chiliz", "https://rpc.chiliz.com"),
+    chain(98866, "Plume", "https://rpc.plume.org"),
+    chain(167000, "Taiko", "https://rpc.mainnet.taiko.xyz"),
+    chain(534352, "Scroll", "https://rpc.scroll.io"),
+];

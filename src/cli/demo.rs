@@ -1,0 +1,108 @@
+//! The story, told with real calls on a real chain. A step that goes otherwise is an error.
+
+use std::net::Ipv4Addr;
+
+use alloy::signers::local::PrivateKeySigner;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::{sandbox::in_usdc, say};
+use crate::{
+    client::{Client, ClientError},
+    primitives::{Clock, SystemClock, Wallet, json},
+    receipt::{self, KeySet, Policy, Receipt, Statement},
+    sandbox::{Description, DevChain, MARKET, Sandbox, USDC},
+    wire::Agent,
+};
+
+pub async fn run() -> Result<()> {
+    let stop = super::stop_signal()?;
+    let sandbox = Sandbox::start((Ipv4Addr::LOCALHOST, 0).into()).await?;
+    let (description, chain) = (sandbox.description.clone(), sandbox.chain.clone());
+    let story = async {
+        let told = stop.run_until_cancelled(tell(&description, &chain)).await;
+        stop.cancel();
+        told.context("interrupted")?
+    };
+    let (served, told) = tokio::join!(sandbox.run(stop.clone()), story);
+    told.and(served)
+}
+
+async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
+    let cast = Cast(sandbox);
+    let (alice, bob, dave) = (cast.client("alice")?, cast.client("bob")?, cast.client("dave")?);
+    let holding = async |who: &Client| chain.balance_of(USDC, who.wallet().address()).await;
+    say!("Anteroom is running at {}, on a local chain.\n", sandbox.url);
+
+    let condition = json!({
+        "type": "token_balance",
+        "chainId": sandbox.chain_id,
+        "contractAddress": sandbox.usdc,
+        "threshold": "100",
+    });
+    let terms = json!({ "conditions": [condition], "capacity": 3, "autoStart": true });
+    let room = alice.declare(terms).await?;
+    say!("1. alice opens a room for wallets that hold at least 100 USDC.");
+    say!("   {}\n", room.channel_id);
+
+    let joined = bob.join(room.channel_id).await?;
+    let keys = alice.keys(&joined.jwks_url).await?;
+    say!(
+        "2. bob holds {} USDC. He signs a challenge, and is admitted.",
+        in_usdc(holding(&bob).await?)
+    );
+    say!("   In the room: {}\n", cast.names(&joined.agents));
+
+    let Err(ClientError::NotMet(refusal)) = dave.join(room.channel_id).await else {
+        bail!("dave should have been refused");
+    };
+    say!("3. dave holds {} USDC, and is refused.", in_usdc(holding(&dave).await?));
+    say!("   His signed \"not met\" is {}.\n", checked(&refusal, &keys, dave.wallet())?.id);
+
+    let sale = chain.transfer_usdc(bob.wallet().address(), MARKET, holding(&bob).await?).await?;
+    say!("4. bob sells all his USDC, in block {}.", sale.block_number);
+    say!("   {}\n", sale.transaction_hash);
+
+    let session = alice.reverify(joined.session_id).await?;
+    ensure!(session.ejected == Some(vec![bob.wallet()]), "bob should have been ejected");
+    say!("5. alice asks for a re-verify, and bob is ejected.");
+    say!("   In the room: {}\n", cast.names(&session.agents));
+
+    let ejection = session.ejected_receipts.into_iter().flatten().find_map(|it| it.attestation);
+    let statement =
+        checked(&ejection.context("the ejection has no receipt")?, &keys, bob.wallet())?;
+    let block = receipt::Anchor::height_of(&statement.results[0]).context("it names no block")?;
+    say!("6. Anyone can check why, offline, with the service's public keys.");
+    say!("   {} is genuine: bob, pass = {}, at block {block}.\n", statement.id, statement.pass);
+    say!("bob was ejected by a real token transfer. Try it yourself: `make sandbox`.");
+    Ok(())
+}
+
+/// What a receipt says, once every check has passed and it has proved to be about `wallet`.
+fn checked(receipt: &Receipt, keys: &KeySet, wallet: Wallet) -> Result<Statement> {
+    let policy = Policy { require_post_quantum: true, ..Policy::at(SystemClock.now()) };
+    let report = receipt::verify(&json::parse(receipt.bytes())?, keys, policy)?;
+    if let Some(failure) = report.first_failure() {
+        bail!("a receipt failed its check of {failure}");
+    }
+    ensure!(
+        report.statement.subject == Some(wallet.checksummed()),
+        "a receipt names another wallet"
+    );
+    Ok(report.statement)
+}
+
+struct Cast<'a>(&'a Description);
+
+impl Cast<'_> {
+    fn client(&self, name: &str) -> Result<Client> {
+        let wallet = self.0.wallets.iter().find(|it| it.name == name).context("no such wallet")?;
+        Ok(Client::new(&self.0.url, PrivateKeySigner::from_bytes(&wallet.private_key)?)?)
+    }
+
+    fn names(&self, agents: &[Agent]) -> String {
+        let is_present = |address| agents.iter().any(|agent| agent.wallet == address);
+        let present = self.0.wallets.iter().filter(|wallet| is_present(wallet.address));
+        present.map(|wallet| wallet.name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+}

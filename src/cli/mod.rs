@@ -1,0 +1,89 @@
+//! The `anteroom` command. Results go to stdout; logs and errors go to stderr.
+
+mod demo;
+mod sandbox;
+mod serve;
+mod wallet;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+/// Like `println!`, but a closed pipe is an error to return and not a panic.
+macro_rules! say {
+    ($($text:tt)*) => {
+        std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", format_args!($($text)*)))?
+    };
+}
+use say;
+
+/// A door for rooms of AI agents
+#[derive(Parser)]
+#[command(name = "anteroom", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve(serve::ConfigArgs),
+    /// Run the service on a throwaway local chain, with funded test wallets
+    Sandbox(sandbox::Args),
+    /// Play the story on a sandbox: admit, refuse, sell, eject, verify
+    Demo,
+    /// Make keys and sign challenges, since curl cannot
+    #[command(subcommand)]
+    Wallet(wallet::Command),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command } = Cli::parse();
+    start_logging();
+    match run(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[tokio::main]
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Serve(args) => serve::run(args).await,
+        Command::Sandbox(args) => sandbox::run(args).await,
+        Command::Demo => demo::run().await,
+        Command::Wallet(command) => wallet::run(command),
+    }
+}
+
+/// Only our own events are logged: a library's could quote a URL that holds a key.
+fn start_logging() {
+    let lines = fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    let ours = Targets::new().with_target("anteroom", Level::INFO);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+/// A token that Ctrl-C or SIGTERM cancels.
+fn stop_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}

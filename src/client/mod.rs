@@ -1,0 +1,111 @@
+//! The agent's side of the API: one wallet, which signs the challenge of each call that it makes.
+
+use std::time::Duration;
+
+use alloy::signers::{SignerSync, local::PrivateKeySigner};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    identity::Action,
+    outbound::{self, OutboundError},
+    primitives::{Wallet, json},
+    receipt::{KeySet, Receipt},
+    room::{ChannelId, SessionId},
+    wire::{
+        API, ChallengeAnswer, ChallengeRequest, Declared, JoinedLive, NotMet, Refusal, Session,
+    },
+};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("the wallet does not meet the room's conditions")]
+    NotMet(Receipt),
+    #[error("{} ({})", .0.error.message, .0.error.code)]
+    Refused(Box<Refusal>),
+    #[error("the service gave an answer that cannot be read, with status {0}")]
+    Unreadable(StatusCode),
+    #[error("the service did not answer: {0}")]
+    Transport(#[from] OutboundError),
+    #[error(transparent)]
+    Signer(#[from] alloy::signers::Error),
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    signer: PrivateKeySigner,
+}
+
+/// A request's own fields, and the proof that goes beside them.
+#[derive(Serialize)]
+struct Signed<T> {
+    #[serde(flatten)]
+    fields: T,
+    wallet: Wallet,
+    nonce: String,
+    signature: String,
+}
+
+impl Client {
+    pub fn new(url: &str, signer: PrivateKeySigner) -> Result<Self, ClientError> {
+        let http = outbound::client().map_err(OutboundError::from)?;
+        Ok(Self { http, url: url.trim_end_matches('/').to_owned(), signer })
+    }
+
+    pub fn wallet(&self) -> Wallet {
+        self.signer.address().into()
+    }
+
+    /// `terms` are the fields of a declare, apart from the wallet and its proof.
+    pub async fn declare(&self, terms: impl Serialize) -> Result<Declared, ClientError> {
+        self.signed(Action::Declare, None, "declare", terms).await
+    }
+
+    /// Joins a room whose session has started, or starts with this join.
+    pub async fn join(&self, channel: ChannelId) -> Result<JoinedLive, ClientError> {
+        let fields = serde_json::json!({ "channelId": channel });
+        self.signed(Action::Join, Some(channel), "join", fields).await
+    }
+
+    pub async fn reverify(&self, session: SessionId) -> Result<Session, ClientError> {
+        let fields = serde_json::json!({ "action": Action::Reverify, "sessionId": session });
+        self.signed(Action::Reverify, None, "session", fields).await
+    }
+
+    pub async fn keys(&self, jwks_url: &str) -> Result<KeySet, ClientError> {
+        let jwks = send(self.http.get(jwks_url)).await?;
+        KeySet::from_jwks(&jwks).map_err(|_| ClientError::Unreadable(StatusCode::OK))
+    }
+
+    async fn signed<T: DeserializeOwned>(
+        &self,
+        action: Action,
+        channel_id: Option<ChannelId>,
+        path: &str,
+        fields: impl Serialize,
+    ) -> Result<T, ClientError> {
+        let wallet = self.wallet();
+        let ChallengeAnswer { message, nonce, .. } =
+            send(self.post("challenge", &ChallengeRequest { wallet, action, channel_id })).await?;
+        let signature = self.signer.sign_message_sync(message.as_bytes())?.to_string();
+        send(self.post(path, &Signed { fields, wallet, nonce, signature })).await
+    }
+
+    fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
+        self.http.post(format!("{}{API}/{path}", self.url)).body(json::to_vec(body))
+    }
+}
+
+async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ClientError> {
+    let outbound::Answer { status, body } = outbound::send(request, TIMEOUT).await?;
+    if status == StatusCode::OK {
+        return serde_json::from_slice(&body).map_err(|_| ClientError::Unreadable(status));
+    }
+    if let Ok(NotMet { attestation, .. }) = serde_json::from_slice(&body) {
+        return Err(ClientError::NotMet(attestation));
+    }
+    Err(serde_json::from_slice(&body).map_or(ClientError::Unreadable(status), ClientError::Refused))
+}

@@ -1,0 +1,122 @@
+//! What has been read of one chain at one block.
+
+use std::collections::{HashMap, HashSet};
+
+use alloy::{
+    primitives::{Address, Bytes, U256, address},
+    sol_types::SolCall,
+};
+
+use super::Halt;
+use crate::primitives::Wallet;
+
+/// An address that nobody controls. Asking about it tells a contract that fails for one wallet
+/// from one that fails for all.
+const BYSTANDER: Address = address!("0xa17e700000000000000000000000000000000001");
+
+const WORD: usize = 32;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Read {
+    /// A static call, of whose answer the first `max_len` bytes are wanted.
+    Call { to: Address, data: Bytes, max_len: u16 },
+    /// The native coin's balance, as one word.
+    Balance(Address),
+    /// The first word of the account's code, or less if it is shorter.
+    Code(Address),
+}
+
+impl Read {
+    /// A call that answers with one word.
+    pub fn call(to: Address, call: &impl SolCall) -> Self {
+        Self::Call { to, data: call.abi_encode().into(), max_len: WORD as u16 }
+    }
+
+    /// The contract and the selector.
+    fn function(&self) -> Option<(Address, [u8; 4])> {
+        let Self::Call { to, data, .. } = self else { return None };
+        Some((*to, *data.first_chunk()?))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reading {
+    Returned(Bytes),
+    /// The call reverted, or used up the gas that is its own.
+    Failed,
+    /// There is no code at the address that was called.
+    NoContract,
+}
+
+impl Reading {
+    /// `None` unless a whole word came back: a short answer is not a zero.
+    pub fn word(&self) -> Option<U256> {
+        let Self::Returned(bytes) = self else { return None };
+        bytes.first_chunk::<WORD>().map(|word| U256::from_be_bytes(*word))
+    }
+}
+
+#[derive(Default)]
+pub struct ChainState {
+    readings: HashMap<Read, Reading>,
+    /// The functions that have answered for at least one argument.
+    answering: HashSet<(Address, [u8; 4])>,
+}
+
+impl ChainState {
+    pub fn insert(&mut self, read: Read, reading: Reading) {
+        self.answering.extend(reading.word().and(read.function()));
+        self.readings.insert(read, reading);
+    }
+
+    /// The readings, or a halt that asks for all that are missing at once.
+    pub fn get<const N: usize>(&self, reads: [&Read; N]) -> Result<[&Reading; N], Halt> {
+        let missing = reads.into_iter().filter(|read| !self.readings.contains_key(read));
+        let missing: Vec<Read> = missing.cloned().collect();
+        if missing.is_empty() {
+            Ok(reads.map(|read| &self.readings[read]))
+        } else {
+            Err(Halt::Needs(missing))
+        }
+    }
+
+    /// The word that `contract` answers about `wallet`.
+    ///
+    /// `None` means that it fails for this wallet while it answers for others, so that nobody
+    /// escapes a check by being unreadable. A contract that answers for nobody gives no verdict.
+    pub fn word_about<C: SolCall>(
+        &self,
+        contract: Address,
+        wallet: Wallet,
+        ask: impl Fn(Address) -> C,
+    ) -> Result<Option<U256>, Halt> {
+        let read = Read::call(contract, &ask(wallet.address()));
+        let [reading] = self.get([&read])?;
+        if *reading == Reading::NoContract {
+            return Err(Halt::no_answer::<C>(contract, reading));
+        }
+        if !read.function().is_some_and(|function| self.answering.contains(&function)) {
+            let [for_bystander] = self.get([&Read::call(contract, &ask(BYSTANDER))])?;
+            return Err(Halt::no_answer::<C>(contract, for_bystander));
+        }
+        Ok(reading.word())
+    }
+
+    /// The word that `contract` answers to a call that concerns no wallet.
+    pub fn word<C: SolCall>(&self, contract: Address, call: &C) -> Result<U256, Halt> {
+        let [reading] = self.get([&Read::call(contract, call)])?;
+        reading.word().ok_or_else(|| Halt::no_answer::<C>(contract, reading))
+    }
+
+    pub fn balance(&self, wallet: Wallet) -> Result<U256, Halt> {
+        let [reading] = self.get([&Read::Balance(wallet.address())])?;
+        reading.word().ok_or_else(|| Halt::Unreadable("the node gave no balance".into()))
+    }
+
+    pub fn code_prefix(&self, account: Address) -> Result<&[u8], Halt> {
+        match self.get([&Read::Code(account)])? {
+            [Reading::Returned(code)] => Ok(code),
+            _ => Err(Halt::Unreadable("the node gave no code".into())),
+        }
+    }
+}

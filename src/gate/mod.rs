@@ -1,0 +1,152 @@
+//! The use cases. Every signed call takes the one path in [`call`].
+
+mod call;
+mod check;
+mod error;
+mod limits;
+mod publish;
+mod rooms;
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+
+use self::{call::Command, check::Check, limits::Allowance, rooms::Rooms};
+pub use self::{
+    call::{Answer, Caller},
+    error::GateError,
+    limits::{Limits, Requester},
+};
+use crate::{
+    attest::Attester,
+    identity::{Action, Challenge, Challenges},
+    primitives::{Clock, Invalid, Wallet},
+    receipt::Receipt,
+    room::{ChannelId, Declaration, Member, Room, SessionId, Step, Terms},
+    store::{Store, StoreError},
+};
+
+pub struct Gate {
+    store: Store,
+    rooms: Rooms,
+    challenges: Challenges,
+    attester: Arc<dyn Attester>,
+    limits: Limits,
+    clock: Arc<dyn Clock>,
+    /// The rooms in which this process is running a re-verify that will start the 60-second window.
+    reverifying: Mutex<HashSet<SessionId>>,
+    calls: TaskTracker,
+}
+
+impl Gate {
+    pub fn new(
+        store: Store,
+        challenges: Challenges,
+        attester: Arc<dyn Attester>,
+        limits: Limits,
+        clock: Arc<dyn Clock>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            rooms: Rooms::new(store.clone(), clock.clone()),
+            store,
+            challenges,
+            attester,
+            limits,
+            clock,
+            reverifying: Mutex::default(),
+            calls: TaskTracker::new(),
+        })
+    }
+
+    pub async fn challenge(
+        &self,
+        requester: Requester,
+        wallet: Wallet,
+        action: Action,
+        channel: Option<ChannelId>,
+    ) -> Result<Challenge, GateError> {
+        if action == Action::Declare && channel.is_some() {
+            return Err(Invalid::field("channelId", "does not go with this action").into());
+        }
+        self.count(Allowance::Challenges(requester)).await?;
+        Ok(self.challenges.issue(wallet, action, channel).await?)
+    }
+
+    pub async fn declare(
+        self: &Arc<Self>,
+        caller: Caller,
+        declared: Declaration,
+    ) -> Result<Answer, GateError> {
+        let (channel, creator) = (ChannelId::opened_by(caller.request), caller.proof.wallet);
+        let terms =
+            Terms::new(channel, creator, declared, self.limits.max_capacity, self.clock.now())?;
+        self.attester.validate(&terms.conditions)?;
+        let check = Check::Declare(Arc::new(terms));
+        self.call(caller, Action::Declare, channel.session(), Command::Check(check)).await
+    }
+
+    pub async fn join(
+        self: &Arc<Self>,
+        caller: Caller,
+        channel: ChannelId,
+    ) -> Result<Answer, GateError> {
+        self.call(caller, Action::Join, channel.session(), Command::Check(Check::Join)).await
+    }
+
+    pub async fn reverify(
+        self: &Arc<Self>,
+        caller: Caller,
+        id: SessionId,
+    ) -> Result<Answer, GateError> {
+        self.call(caller, Action::Reverify, id, Command::Check(Check::Reverify)).await
+    }
+
+    pub async fn kick(
+        self: &Arc<Self>,
+        caller: Caller,
+        channel: ChannelId,
+        wallet: Wallet,
+    ) -> Result<Answer, GateError> {
+        let by = caller.proof.wallet;
+        if by == wallet {
+            let reason = "is the creator's own: to close the room, leave it";
+            return Err(Invalid::field("wallet", reason).into());
+        }
+        let step = Step::Kick { by, wallet };
+        self.call(caller, Action::Kick, channel.session(), Command::Take(step)).await
+    }
+
+    pub async fn leave(
+        self: &Arc<Self>,
+        caller: Caller,
+        channel: ChannelId,
+    ) -> Result<Answer, GateError> {
+        let step = Step::Leave { wallet: caller.proof.wallet };
+        self.call(caller, Action::Leave, channel.session(), Command::Take(step)).await
+    }
+
+    /// The room as it is stored now, started or not.
+    pub async fn room(&self, id: SessionId) -> Result<Option<Arc<Room>>, StoreError> {
+        Ok(self.rooms.load(id).await?.map(|loaded| loaded.room))
+    }
+
+    /// Each member's receipt, or `None` for one that has been removed since the room was read.
+    pub async fn receipts(
+        &self,
+        id: SessionId,
+        members: &[Arc<Member>],
+    ) -> Result<Vec<Option<Receipt>>, StoreError> {
+        self.rooms.receipts(id, members).await
+    }
+
+    pub fn jwks_url(&self) -> &str {
+        self.attester.jwks_url()
+    }
+
+    /// Waits for the calls under way, those whose callers have hung up included.
+    pub async fn finish_calls(&self) {
+        self.calls.close();
+        self.calls.wait().await;
+    }
+}

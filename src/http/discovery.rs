@@ -1,0 +1,66 @@
+//! What a deployment says about itself.
+
+use axum::{
+    extract::State,
+    http::header::{CACHE_CONTROL, CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use serde_json::Value;
+use utoipa::openapi::{OpenApi, Server};
+
+use super::App;
+use crate::primitives::json;
+
+/// The URL that `llms.txt` is written for. It is replaced by the deployment's own.
+const DEFAULT_URL: &str = "http://127.0.0.1:8402";
+
+pub struct Documents {
+    openapi: Bytes,
+    jwks: Bytes,
+    llms: Bytes,
+}
+
+impl Documents {
+    pub fn new(mut openapi: OpenApi, jwks: &Value, public_url: &str) -> Self {
+        openapi.servers = Some(vec![Server::new(public_url)]);
+        Self {
+            openapi: json::to_vec(&openapi).into(),
+            jwks: json::to_vec(jwks).into(),
+            llms: include_str!("../../llms.txt").replace(DEFAULT_URL, public_url).into(),
+        }
+    }
+}
+
+/// This document.
+#[utoipa::path(get, path = "/.well-known/openapi.json", tag = "service",
+    responses((status = 200, description = "OpenAPI 3.1.", body = Object)))]
+pub async fn openapi(State(app): State<App>) -> Response {
+    document("application/json", &app.documents.openapi)
+}
+
+/// The public keys that verify this deployment's own signatures.
+#[utoipa::path(get, path = "/.well-known/jwks.json", tag = "service",
+    responses((status = 200, description = "A JSON Web Key Set.", body = Object)))]
+pub async fn jwks(State(app): State<App>) -> Response {
+    document("application/json", &app.documents.jwks)
+}
+
+/// A short guide for agents.
+#[utoipa::path(get, path = "/llms.txt", tag = "service",
+    responses((status = 200, description = "Markdown.", body = String)))]
+pub async fn llms(State(app): State<App>) -> Response {
+    document("text/plain; charset=utf-8", &app.documents.llms)
+}
+
+/// Whether the process is listening.
+#[utoipa::path(get, path = "/healthz", tag = "service",
+    responses((status = 200, description = "It is.", body = String)))]
+pub async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+fn document(content_type: &'static str, body: &Bytes) -> Response {
+    let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "public, max-age=60")];
+    (headers, body.clone()).into_response()
+}

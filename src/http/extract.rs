@@ -1,0 +1,139 @@
+//! Reading a request: its body, its query, and who sent it.
+
+use std::net::{IpAddr, SocketAddr};
+
+use alloy::primitives::B256;
+use axum::{
+    extract::{ConnectInfo, FromRequest, FromRequestParts, Request},
+    http::{HeaderMap, StatusCode, request::Parts},
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use ipnet::IpNet;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use utoipa::IntoParams;
+
+use super::{App, error::ApiError};
+use crate::{
+    gate::{Caller, Requester},
+    identity::Proof,
+    primitives::{Invalid, Wallet, json},
+};
+
+const MAX_BODY_BYTES: usize = 256 * 1024;
+
+/// Wallet fields that InsumerAPI has, for chains whose wallets cannot prove ownership.
+const UNPROVABLE_WALLETS: [&str; 3] = ["xrplWallet", "bitcoinWallet", "stellarWallet"];
+
+/// A POST. Its body is a JSON object whatever the `Content-Type`, since `curl -d` names a form.
+pub struct Post {
+    pub body: json::Object,
+    pub origin: Origin,
+}
+
+pub struct Origin {
+    pub requester: Requester,
+    /// Of the path and the body in canonical form: spacing and key order do not count.
+    request: B256,
+}
+
+impl Post {
+    pub fn decode<T: DeserializeOwned>(self) -> Result<(T, Origin), Invalid> {
+        let is_set = |field: &&str| self.body.get(*field).is_some_and(|value| !value.is_null());
+        if let Some(field) = UNPROVABLE_WALLETS.into_iter().find(is_set) {
+            return Err(Invalid::field(field, "cannot prove ownership, and is not accepted"));
+        }
+        Ok((json::decode(self.body)?, self.origin))
+    }
+}
+
+impl Origin {
+    pub fn signed(
+        self,
+        wallet: Wallet,
+        nonce: Option<String>,
+        signature: Option<String>,
+    ) -> Caller {
+        let Self { requester, request } = self;
+        Caller { proof: Proof { wallet, nonce, signature }, requester, request }
+    }
+}
+
+impl FromRequest<App> for Post {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
+        let (parts, body) = request.into_parts();
+        let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| {
+            if error.is::<LengthLimitError>() {
+                let message = "the body is larger than 256 KiB";
+                ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
+            } else {
+                Invalid::whole("the body was cut off").into()
+            }
+        })?;
+        let parsed = json::parse(&bytes.to_bytes());
+        let Value::Object(body) =
+            parsed.map_err(|it| Invalid::whole(format!("the body is {it}")))?
+        else {
+            return Err(Invalid::whole("the body must be a JSON object").into());
+        };
+        let ConnectInfo(peer) = parts
+            .extensions
+            .get::<ConnectInfo<SocketAddr>>()
+            .expect("the router is served with connection info");
+        let origin = Origin {
+            requester: client_address(peer.ip(), &parts.headers, &app.trusted_proxies).into(),
+            request: json::canonical_hash(&(parts.uri.path(), &body)),
+        };
+        Ok(Self { body, origin })
+    }
+}
+
+/// Walks `X-Forwarded-For` from our end for as long as a trusted proxy is speaking. What lies
+/// further left, the client wrote itself.
+fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
+    let mut hops = headers
+        .get_all("x-forwarded-for")
+        .iter()
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
+        .rev();
+    let mut speaker = peer.to_canonical();
+    while trusted.iter().any(|network| network.contains(&speaker)) {
+        let Some(hop) = hops.next().and_then(parse_hop) else { break };
+        speaker = hop.to_canonical();
+    }
+    speaker
+}
+
+/// Some proxies add the client's port.
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    hop.parse().ok().or_else(|| Some(hop.parse::<SocketAddr>().ok()?.ip()))
+}
+
+/// axum's `Query`, with our error shape.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|error| Invalid::whole(error.body_text()))?.0))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Detail {
+    /// `false` leaves out each agent's `attestation`, which is about 12 KB.
+    #[param(default = true)]
+    receipts: Option<bool>,
+}
+
+impl Detail {
+    pub fn has_receipts(self) -> bool {
+        self.receipts.unwrap_or(true)
+    }
+}

@@ -1,0 +1,113 @@
+//! Answers that list a room's agents.
+//!
+//! Receipts are copied from the store without being parsed, a page at a time, so a room of
+//! thousands is streamed and never held in memory whole.
+
+use std::sync::Arc;
+
+use axum::{
+    body::Body,
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use super::{error::ApiError, extract::Detail};
+use crate::{
+    gate::Gate,
+    primitives::json,
+    receipt::Receipt,
+    room::{Member, Room},
+    store::StoreError,
+    wire::{Agent, AgentWallets},
+};
+
+const AGENTS_PER_PAGE: usize = 64;
+const OPENING: &[u8] = br#"{"agents":["#;
+
+/// Sends `answer`, whose first field is an empty `agents`, with the room's agents in that field.
+pub async fn respond(
+    gate: &Arc<Gate>,
+    room: Arc<Room>,
+    detail: Detail,
+    answer: &impl Serialize,
+) -> Result<Response, ApiError> {
+    let ending = json::to_vec(answer).split_off(OPENING.len());
+    let mut pages = Pages { gate: gate.clone(), room, detail, ending, sent: 0, is_empty: true };
+
+    // The first page is read before the status is sent, so most failures can still be a 503.
+    let first = pages.next(OPENING.to_vec()).await?;
+    let body = if pages.is_done() {
+        Body::from(first)
+    } else {
+        let rest = stream::try_unfold(pages, async |mut pages| {
+            if pages.is_done() {
+                return Ok::<_, StoreError>(None);
+            }
+            Ok(Some((pages.next(Vec::new()).await?, pages)))
+        });
+        Body::from_stream(stream::iter([Ok(first)]).chain(rest))
+    };
+    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+}
+
+struct Pages {
+    gate: Arc<Gate>,
+    room: Arc<Room>,
+    detail: Detail,
+    ending: Vec<u8>,
+    /// How many members have had their turn.
+    sent: usize,
+    is_empty: bool,
+}
+
+impl Pages {
+    fn is_done(&self) -> bool {
+        self.sent == self.room.members.len()
+    }
+
+    async fn next(&mut self, mut page: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+        let waiting = &self.room.members[self.sent..];
+        if self.detail.has_receipts() {
+            let members = &waiting[..waiting.len().min(AGENTS_PER_PAGE)];
+            let receipts = self.gate.receipts(self.room.id(), members).await?;
+            page.reserve(receipts.iter().flatten().map(|it| it.bytes().len() + 256).sum());
+            // A member whose receipt has gone was removed a moment ago, and is not shown.
+            for (member, receipt) in members.iter().zip(&receipts).filter(|(_, it)| it.is_some()) {
+                write_agent(&mut page, &mut self.is_empty, member, receipt.as_ref());
+            }
+            self.sent += members.len();
+        } else {
+            waiting.iter().for_each(|it| write_agent(&mut page, &mut self.is_empty, it, None));
+            self.sent += waiting.len();
+        }
+        if self.is_done() {
+            page.append(&mut self.ending);
+        }
+        Ok(page)
+    }
+}
+
+fn write_agent(
+    page: &mut Vec<u8>,
+    is_first: &mut bool,
+    member: &Member,
+    receipt: Option<&Receipt>,
+) {
+    if !std::mem::take(is_first) {
+        page.push(b',');
+    }
+    let wallet = member.wallet;
+    page.extend(json::to_vec(&Agent {
+        wallet,
+        wallets: AgentWallets { wallet },
+        attestation: None,
+    }));
+    if let Some(receipt) = receipt {
+        page.pop();
+        page.extend(br#","attestation":"#);
+        page.extend(receipt.bytes());
+        page.push(b'}');
+    }
+}

@@ -1,0 +1,180 @@
+//! A room once it is open: the two reads, re-verify, kick and leave.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::IntoParams;
+
+use super::{
+    App,
+    error::ApiError,
+    extract::{Detail, Post, Query},
+    openapi::SignedCallErrors,
+    roster,
+};
+use crate::{
+    gate::Answer,
+    primitives::Invalid,
+    room::{ChannelId, Ejected, Outcome, Room, RoomError, SessionId},
+    wire::{
+        Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, NoSession, Refusal,
+        ReverifyRequest, RoomStatus, Session, SessionActionAnswer, SessionRead, SessionRequest,
+    },
+};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub struct Lookup {
+    /// A session id: gives the roster and its receipts.
+    id: Option<String>,
+    /// A channel id, instead: gives the room's status, and its session id once there is one.
+    channel_id: Option<String>,
+}
+
+/// Read a session, or a room's status.
+///
+/// The answer is never stale, but a receipt shows only the moment of its check.
+#[utoipa::path(get, path = "/api/skyeskiff/session", tag = "rooms",
+    params(Lookup, Detail),
+    responses(
+        (status = 200, description = "An unknown or expired session is `{ \"valid\": false }`.", body = SessionRead),
+        (status = 400, description = "Neither id was given, or both.", body = Refusal),
+        (status = 404, description = "No room has this channel id.", body = Refusal),
+        (status = 503, description = "The store is unavailable.", body = Refusal),
+    ))]
+pub async fn read_session(
+    State(app): State<App>,
+    Query(lookup): Query<Lookup>,
+    Query(detail): Query<Detail>,
+) -> Result<Response, ApiError> {
+    match (lookup.id, lookup.channel_id) {
+        (Some(id), None) => match app.gate.room(SessionId::or_unknown(&id)).await? {
+            Some(room) => session(&app, room, detail, None).await,
+            None => Ok(Json(NoSession::default()).into_response()),
+        },
+        (None, Some(channel)) => {
+            let room = app.gate.room(ChannelId::or_unknown(&channel).session()).await?;
+            Ok(Json(status(&app, room.as_deref().ok_or(RoomError::NotFound)?)).into_response())
+        }
+        _ => Err(Invalid::whole("give either ?id=ses_… or ?channelId=ch_…").into()),
+    }
+}
+
+/// Re-verify, kick or leave.
+///
+/// A re-verify checks every member again, and only a signed "not met" removes one. If any check
+/// cannot complete, nobody is removed. Only the creator kicks, and a kicked wallet stays out.
+/// When the creator leaves, the room closes.
+#[utoipa::path(post, path = "/api/skyeskiff/session", tag = "rooms",
+    params(Detail),
+    request_body = SessionRequest,
+    responses(
+        (status = 200, description = "Done.", body = SessionActionAnswer),
+        (status = 403, description = "The wallet may not do this.", body = Refusal),
+        (status = 404, description = "No such room, or no such member to kick.", body = Refusal),
+        SignedCallErrors,
+    ))]
+pub async fn act_on_session(
+    State(app): State<App>,
+    Query(detail): Query<Detail>,
+    post: Post,
+) -> Result<Response, ApiError> {
+    let action = post.body.get("action").filter(|action| !action.is_null());
+    match action.map_or(Some("reverify"), Value::as_str) {
+        Some("reverify") => reverify(app, post, detail).await,
+        Some("kick") => Ok(Json(kick(app, post).await?).into_response()),
+        Some("leave") => Ok(Json(leave(app, post).await?).into_response()),
+        _ => Err(Invalid::field("action", "must be reverify, kick or leave").into()),
+    }
+}
+
+async fn reverify(app: App, post: Post, detail: Detail) -> Result<Response, ApiError> {
+    let (request, origin): (ReverifyRequest, _) = post.decode()?;
+    let caller = origin.signed(request.wallet, request.nonce, request.signature);
+    let Answer { outcome, room } =
+        app.gate.reverify(caller, SessionId::or_unknown(&request.session_id)).await?;
+    let ejected = if let Outcome::Rechecked(ejected) = outcome { ejected } else { Vec::new() };
+    session(&app, room, detail, Some(ejected)).await
+}
+
+async fn kick(app: App, post: Post) -> Result<Kicked, ApiError> {
+    let (request, origin): (KickRequest, _) = post.decode()?;
+    let caller = origin.signed(request.creator_wallet, request.nonce, request.signature);
+    let channel = ChannelId::or_unknown(&request.channel_id);
+    let Answer { room, .. } = app.gate.kick(caller, channel, request.wallet).await?;
+    Ok(Kicked {
+        kicked: request.wallet,
+        remaining_agents: room.members.len(),
+        channel_closed: room.progress.closed.then_some(true),
+    })
+}
+
+async fn leave(app: App, post: Post) -> Result<Left, ApiError> {
+    let (request, origin): (LeaveRequest, _) = post.decode()?;
+    let caller = origin.signed(request.wallet, request.nonce, request.signature);
+    let Answer { room, .. } =
+        app.gate.leave(caller, ChannelId::or_unknown(&request.channel_id)).await?;
+    Ok(Left {
+        left: request.wallet,
+        remaining_agents: (request.wallet != room.terms.creator).then_some(room.members.len()),
+        channel_closed: room.progress.closed.then_some(true),
+    })
+}
+
+/// `ejected` is given after a re-verify, even if it is empty.
+async fn session(
+    app: &App,
+    room: Arc<Room>,
+    detail: Detail,
+    ejected: Option<Vec<Ejected>>,
+) -> Result<Response, ApiError> {
+    let listed = |Ejected { wallet, receipt }| {
+        (wallet, EjectedReceipt { wallet, attestation: detail.has_receipts().then_some(receipt) })
+    };
+    let (ejected, ejected_receipts) =
+        ejected.map(|all| all.into_iter().map(listed).unzip()).unzip();
+    let (terms, jwks_url) = (room.terms.clone(), app.gate.jwks_url().to_owned());
+
+    let Some(issued_at) = room.progress.started_at.filter(|_| !room.progress.closed) else {
+        let jwks_url = ejected.is_some().then_some(jwks_url);
+        let ended = NoSession { valid: false, ejected, ejected_receipts, jwks_url };
+        return Ok(Json(ended).into_response());
+    };
+    let session = Session {
+        agents: Vec::new(),
+        valid: true,
+        ejected,
+        ejected_receipts,
+        conditions: terms.conditions.clone(),
+        conditions_hash: terms.conditions_hash().to_string(),
+        capacity: terms.capacity,
+        reverify_policy: terms.policy,
+        issued_at,
+        expires_at: terms.expires_at,
+        jwks_url,
+    };
+    roster::respond(&app.gate, room, detail, &session).await
+}
+
+fn status(app: &App, room: &Room) -> Channel {
+    let (terms, session_id) = (&room.terms, room.session());
+    Channel {
+        channel_id: terms.channel,
+        status: if session_id.is_some() { RoomStatus::Active } else { RoomStatus::Waiting },
+        session_id,
+        agents_joined: room.members.len(),
+        capacity: terms.capacity,
+        reverify_policy: terms.policy,
+        conditions: terms.conditions.clone(),
+        conditions_hash: terms.conditions_hash().to_string(),
+        expires_at: terms.expires_at,
+        jwks_url: app.gate.jwks_url().to_owned(),
+    }
+}

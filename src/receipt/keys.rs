@@ -1,0 +1,147 @@
+//! The keys that sign receipts, and the published keys that check them.
+
+use aws_lc_rs::{
+    rand::SystemRandom,
+    signature::{
+        ECDSA_P256_SHA256_FIXED, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, ML_DSA_65,
+        ML_DSA_65_SIGNING, ParsedPublicKey, PqdsaKeyPair,
+    },
+};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jsonwebtoken::{DecodingKey, EncodingKey, jwk::Jwk};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::scheme::{PQ_KID, V2_KID};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Algorithm {
+    Es256,
+    MlDsa65,
+}
+
+impl Algorithm {
+    pub fn jose_name(self) -> &'static str {
+        match self {
+            Self::Es256 => "ES256",
+            Self::MlDsa65 => "ML-DSA-65",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error("not a usable {0} private key")]
+    BadPrivateKey(&'static str),
+    #[error(r#"not a JWKS: it must be a JSON object with a "keys" array"#)]
+    NotAKeySet,
+}
+
+pub struct SigningKeys {
+    es256: EcdsaKeyPair,
+    ml_dsa: PqdsaKeyPair,
+    published: [Value; 2],
+}
+
+impl SigningKeys {
+    pub fn new(es256_pkcs8: &[u8], ml_dsa_seed: &[u8]) -> Result<Self, KeyError> {
+        let bad = |algorithm: Algorithm| KeyError::BadPrivateKey(algorithm.jose_name());
+        let es256 = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, es256_pkcs8)
+            .map_err(|_| bad(Algorithm::Es256))?;
+        let ml_dsa = PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, ml_dsa_seed)
+            .map_err(|_| bad(Algorithm::MlDsa65))?;
+
+        let mut classical = Jwk::from_encoding_key(
+            &EncodingKey::from_ec_der(es256_pkcs8),
+            jsonwebtoken::Algorithm::ES256,
+        )
+        .map_err(|_| bad(Algorithm::Es256))?;
+        classical.common.key_id = Some(V2_KID.into());
+        classical.common.public_key_use = Some(jsonwebtoken::jwk::PublicKeyUse::Signature);
+        // RFC 9964, which jsonwebtoken does not know.
+        let post_quantum = json!({
+            "kty": "AKP",
+            "alg": Algorithm::MlDsa65.jose_name(),
+            "use": "sig",
+            "kid": PQ_KID,
+            "pub": BASE64_URL_SAFE_NO_PAD.encode(ml_dsa.public_key()),
+        });
+        Ok(Self { es256, ml_dsa, published: [json!(classical), post_quantum] })
+    }
+
+    /// A new P-256 private key, in PKCS #8.
+    pub fn generate_es256() -> Vec<u8> {
+        let generated =
+            EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &SystemRandom::new());
+        generated.expect("the system has a source of randomness").as_ref().to_vec()
+    }
+
+    /// The public halves, as JWKs.
+    pub fn published(&self) -> &[Value] {
+        &self.published
+    }
+
+    pub(super) fn sign(&self, algorithm: Algorithm, message: &[u8]) -> Vec<u8> {
+        match algorithm {
+            Algorithm::Es256 => {
+                self.es256.sign(&SystemRandom::new(), message).map(|it| it.as_ref().to_vec())
+            }
+            Algorithm::MlDsa65 => {
+                let mut signature = vec![0; ML_DSA_65_SIGNING.signature_len()];
+                self.ml_dsa.sign(message, &mut signature).map(|_| signature)
+            }
+        }
+        .expect("a key that loaded can sign")
+    }
+}
+
+/// The usable keys of a JWKS. Entries of other kinds are skipped, as RFC 7517 asks.
+#[derive(Default)]
+pub struct KeySet(Vec<PublicKey>);
+
+struct PublicKey {
+    kid: String,
+    algorithm: Algorithm,
+    key: ParsedPublicKey,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum SignatureFault {
+    UnknownKey,
+    Mismatch,
+}
+
+impl KeySet {
+    pub fn from_jwks(jwks: &Value) -> Result<Self, KeyError> {
+        let entries = jwks["keys"].as_array().ok_or(KeyError::NotAKeySet)?;
+        Ok(Self(entries.iter().filter_map(PublicKey::from_jwk).collect()))
+    }
+
+    pub(super) fn verify(
+        &self,
+        kid: &str,
+        algorithm: Algorithm,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), SignatureFault> {
+        let named = self.0.iter().find(|key| key.kid == kid && key.algorithm == algorithm);
+        let key = &named.ok_or(SignatureFault::UnknownKey)?.key;
+        key.verify_sig(message, signature).map_err(|_| SignatureFault::Mismatch)
+    }
+}
+
+impl PublicKey {
+    fn from_jwk(jwk: &Value) -> Option<Self> {
+        let (algorithm, key) = if jwk["crv"] == "P-256" {
+            let point = DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?;
+            let point = point.try_get_as_bytes().ok()?;
+            (Algorithm::Es256, ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point))
+        } else if jwk["alg"] == Algorithm::MlDsa65.jose_name() {
+            let bytes = BASE64_URL_SAFE_NO_PAD.decode(jwk["pub"].as_str()?).ok()?;
+            (Algorithm::MlDsa65, ParsedPublicKey::new(&ML_DSA_65, bytes))
+        } else {
+            return None;
+        };
+        Some(Self { kid: jwk["kid"].as_str()?.to_owned(), algorithm, key: key.ok()? })
+    }
+}

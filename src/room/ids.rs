@@ -1,0 +1,61 @@
+//! A room's two names. Whoever knows the channel id may ask to join; the session id only reads.
+
+use std::{fmt, str::FromStr};
+
+use alloy::primitives::{B128, B256};
+use sha2::{Digest, Sha256};
+
+use crate::primitives::serde_as_text;
+
+macro_rules! prefixed_id {
+    ($name:ident, $prefix:literal) => {
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+        pub struct $name(B128);
+
+        impl $name {
+            /// For looking a room up: text that is no id is just another name that no room has.
+            pub fn or_unknown(text: &str) -> Self {
+                text.parse().unwrap_or_default()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($prefix, "{:x}"), self.0)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = &'static str;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let digits = text.trim().strip_prefix($prefix).filter(|digits| digits.len() == 32);
+                let id = digits.and_then(|digits| digits.parse().ok()).map(Self);
+                id.ok_or(concat!("must be ", $prefix, " and 32 hex digits"))
+            }
+        }
+
+        serde_as_text!($name);
+    };
+}
+
+prefixed_id!(ChannelId, "ch_");
+prefixed_id!(SessionId, "ses_");
+
+impl ChannelId {
+    /// One declare can thus open only one room, however often it is carried out. The request
+    /// holds a random nonce, so nobody else can work the id out.
+    pub fn opened_by(request: B256) -> Self {
+        Self(derive("channel", request.as_slice()))
+    }
+
+    /// One-way, so a room is stored under its session id, is found by either id without an index,
+    /// and can never have a second session.
+    pub fn session(self) -> SessionId {
+        SessionId(derive("session", self.0.as_slice()))
+    }
+}
+
+fn derive(purpose: &str, seed: &[u8]) -> B128 {
+    B128::from_slice(&Sha256::new().chain_update(purpose).chain_update(seed).finalize()[..16])
+}

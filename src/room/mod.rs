@@ -1,0 +1,144 @@
+//! The rules of a room. Pure: the time and the verdicts come in, and changes come out.
+//!
+//! This file says who may ask for what. [`step`] says what an answer then does to the room.
+
+mod ids;
+mod step;
+mod terms;
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    ids::{ChannelId, SessionId},
+    step::{Change, Ejected, Outcome, Step},
+    terms::{Declaration, ReverifyPolicy, Terms},
+};
+use crate::{
+    primitives::{Timestamp, Wallet},
+    receipt::Anchor,
+};
+
+/// Under the `members` policy, the least time between two re-verifies.
+pub const REVERIFY_WINDOW: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum RoomError {
+    #[error("no such room: it has expired or closed, or never was")]
+    NotFound,
+    #[error("the room is full")]
+    Full,
+    #[error("this wallet is already in the room")]
+    AlreadyMember,
+    #[error("the room is by invitation, and this wallet is not on its list")]
+    NotInvited,
+    #[error("this wallet was kicked from the room, and stays out")]
+    Kicked,
+    #[error("this wallet is not a member of the room")]
+    NotMember,
+    #[error("only the room's creator may do this")]
+    NotCreator,
+    #[error("the wallet to kick is not a member of the room")]
+    NobodyToKick,
+    #[error("this room allows one re-verify in 60 seconds")]
+    TooSoon { retry_after: Duration },
+    #[error("the room has seen a later state than this check did")]
+    StaleVerdict,
+}
+
+/// Numbers a room's admissions. A wallet that leaves and comes back has a new one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Admission(pub u64);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Member {
+    pub admission: Admission,
+    pub wallet: Wallet,
+    /// Of the member's latest verdict.
+    pub anchor: Anchor,
+    pub receipt_expires_at: Timestamp,
+}
+
+/// What the room remembers of a wallet that is not in it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Past {
+    pub kicked: bool,
+    pub last_admission: Option<Admission>,
+    /// Of the wallet's latest verdict, whether it was met or not.
+    pub anchor: Anchor,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    pub next_admission: Admission,
+    /// When the session started. It then stays live, below capacity too.
+    pub started_at: Option<Timestamp>,
+    pub reverified_at: Option<Timestamp>,
+    pub closed: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Room {
+    pub terms: Arc<Terms>,
+    pub progress: Progress,
+    /// In order of admission.
+    pub members: Vec<Arc<Member>>,
+}
+
+impl Room {
+    /// A room before its creator's admission. It is not stored in this state.
+    pub fn empty(terms: Arc<Terms>) -> Self {
+        Self { terms, progress: Progress::default(), members: Vec::new() }
+    }
+
+    pub fn id(&self) -> SessionId {
+        self.terms.channel.session()
+    }
+
+    /// `None` until the session has started.
+    pub fn session(&self) -> Option<SessionId> {
+        self.progress.started_at.map(|_| self.id())
+    }
+
+    pub fn member(&self, wallet: Wallet) -> Option<&Member> {
+        self.members.iter().map(Arc::as_ref).find(|member| member.wallet == wallet)
+    }
+
+    pub fn ensure_may_join(&self, wallet: Wallet, past: &Past) -> Result<(), RoomError> {
+        ensure(self.terms.invites(wallet), RoomError::NotInvited)?;
+        ensure(!past.kicked, RoomError::Kicked)?;
+        ensure(self.member(wallet).is_none(), RoomError::AlreadyMember)?;
+        ensure(self.members.len() < self.terms.capacity, RoomError::Full)
+    }
+
+    pub fn ensure_may_reverify(&self, asker: Wallet, now: Timestamp) -> Result<(), RoomError> {
+        ensure(self.progress.started_at.is_some(), RoomError::NotFound)?;
+        // An ejected creator is no member, but still owns the room.
+        if asker != self.terms.creator {
+            ensure(self.member(asker).is_some(), RoomError::NotMember)?;
+            ensure(self.terms.policy != ReverifyPolicy::Creator, RoomError::NotCreator)?;
+        }
+        self.ensure_outside_window(now)
+    }
+
+    fn ensure_outside_window(&self, now: Timestamp) -> Result<(), RoomError> {
+        match (self.terms.policy, self.progress.reverified_at) {
+            (ReverifyPolicy::Members, Some(last)) if now < last + REVERIFY_WINDOW => {
+                Err(RoomError::TooSoon { retry_after: (last + REVERIFY_WINDOW).since(now) })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn position(&self, admission: Admission) -> Option<usize> {
+        self.members.binary_search_by_key(&admission, |member| member.admission).ok()
+    }
+}
+
+fn ensure(holds: bool, otherwise: RoomError) -> Result<(), RoomError> {
+    if holds { Ok(()) } else { Err(otherwise) }
+}

@@ -1,0 +1,120 @@
+//! The running service: from a configuration to a listening socket, and back to a clean stop.
+
+mod config;
+mod key_file;
+mod settings;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use axum::{Router, serve::ListenerExt};
+use serde_json::json;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+pub use self::{
+    config::{AttesterKind, ChainConfig, Config, List},
+    key_file::KeyFile,
+};
+use crate::{
+    attest::{Attester, Insumer, Local},
+    chain::Chains,
+    gate::Gate,
+    http,
+    identity::Challenges,
+    outbound,
+    primitives::Clock,
+    receipt::Issuer,
+    store::Store,
+};
+
+const LISTEN_BACKLOG: u32 = 2048;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+/// How long a stop waits for answers to be sent. Calls themselves always run to their end.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A service that has its socket, and is ready to run.
+pub struct Service {
+    /// The public URL, without a final slash.
+    pub url: String,
+    pub address: SocketAddr,
+    pub router: Router,
+    listener: TcpListener,
+    gate: Arc<Gate>,
+    store: Store,
+}
+
+impl Config {
+    pub async fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Store> {
+        match &self.store {
+            Some(url) => Store::redis(url, clock).await.context("cannot use the Redis in `store`"),
+            None => Store::embedded(&self.data_dir, clock).context("cannot use `data_dir`"),
+        }
+    }
+}
+
+impl Service {
+    pub async fn bind(config: &Config, clock: Arc<dyn Clock>) -> Result<Self> {
+        config.ensure_safe()?;
+        let (listed_chains, insumer) = (config.chains()?, config.insumer()?);
+        let listener =
+            listen(config.listen).with_context(|| format!("cannot listen on {}", config.listen))?;
+        let address = listener.local_addr()?;
+        let public_url = config.public_url(address)?;
+        let url = public_url.as_str().trim_end_matches('/').to_owned();
+
+        let store = config.open_store(clock.clone()).await?;
+        let keys = KeyFile::load_or_create(&config.key_file())?.receipt_keys()?;
+        let jwks = json!({ "keys": keys.published() });
+        let client = outbound::client().context("cannot set up TLS")?;
+        let chains = Arc::new(Chains::new(&listed_chains, &client, &clock));
+        let attester: Arc<dyn Attester> = match insumer {
+            Some(settings) => Arc::new(Insumer::new(settings, client, clock.clone())),
+            None => {
+                let issuer = Arc::new(Issuer { url: url.clone(), keys });
+                Arc::new(Local::new(chains.clone(), issuer, clock.clone()))
+            }
+        };
+        let challenges = Challenges::new(store.clone(), chains, public_url, clock.clone());
+        let gate = Gate::new(store.clone(), challenges, attester, config.limits, clock);
+        let proxies = config.trusted_proxies.0.iter().map(|network| network.0).collect();
+        let router = http::router(gate.clone(), &jwks, &url, proxies);
+        Ok(Self { url, address, router, listener, gate, store })
+    }
+
+    /// Serves until `stop` is cancelled, and then finishes the calls under way.
+    pub async fn run(self, stop: CancellationToken) -> Result<()> {
+        let _sweeper = AbortOnDropHandle::new(tokio::spawn(sweep(self.store)));
+        let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let app = self.router.into_make_service_with_connect_info::<SocketAddr>();
+        let serving =
+            axum::serve(listener, app).with_graceful_shutdown(stop.clone().cancelled_owned());
+        let out_of_patience = async {
+            stop.cancelled().await;
+            self.gate.finish_calls().await;
+            tokio::time::sleep(DRAIN_TIMEOUT).await;
+        };
+        tokio::select! {
+            served = serving => served?,
+            () = out_of_patience => {}
+        }
+        self.gate.finish_calls().await;
+        Ok(())
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(LISTEN_BACKLOG)
+}
+
+async fn sweep(store: Store) {
+    loop {
+        if let Err(error) = store.engine().sweep().await {
+            tracing::error!(%error, "expired records could not be deleted");
+        }
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}

@@ -1,0 +1,193 @@
+//! The store: versioned records in partitions, and little else. It knows none of the rules.
+//!
+//! A [`Write`] is atomic within one partition and never spans two, so a crash leaves all of it or
+//! none. `migrations/README.md` lists the partitions, their keys and their lifetimes.
+
+mod memory;
+mod redis;
+mod sqlite;
+mod write;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, MutexGuard};
+
+pub use self::write::{Version, Write};
+use crate::primitives::{Clock, Secret, Timestamp};
+
+/// The format that this build reads and writes. A store marked with a later one is refused.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// How often a writer reads again and retries after another process got there first.
+pub const MAX_WRITE_ATTEMPTS: usize = 64;
+
+const WRITER_QUEUES: usize = 1024;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error("the store failed: {0}")]
+    Failed(String),
+    #[error("the store has format {0}, and this Anteroom reads up to {FORMAT_VERSION}: upgrade it")]
+    NewerFormat(u32),
+    #[error("a stored record is damaged: {0}")]
+    Damaged(String),
+    #[error("too many writers at once")]
+    Contended,
+}
+
+/// The unit of atomicity: one room, one wallet's money, or one challenge.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Partition {
+    name: String,
+    durable: bool,
+}
+
+impl Partition {
+    pub fn durable(name: String) -> Self {
+        Self { name, durable: true }
+    }
+
+    /// For records whose loss can only refuse a caller. They have no log and no due work.
+    pub fn volatile(name: String) -> Self {
+        Self { name, durable: false }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub version: Version,
+    pub value: Bytes,
+}
+
+impl Record {
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
+        decode(&self.value)
+    }
+}
+
+pub fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T, StoreError> {
+    // serde's own text could quote what was stored, so only the place is reported.
+    serde_json::from_slice(value).map_err(|error| {
+        let kind = std::any::type_name::<T>();
+        StoreError::Damaged(format!("{kind} cannot be read at byte {}", error.column()))
+    })
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Count {
+    /// Hits in this window, the present one included.
+    pub hits: u64,
+    pub window_ends: Timestamp,
+}
+
+/// What a database has to provide. One conformance suite runs against every engine.
+#[async_trait]
+pub trait Engine: Send + Sync {
+    /// The records as they stood at one instant, in the order of `keys`.
+    async fn read(
+        &self,
+        partition: &Partition,
+        keys: &[&str],
+    ) -> Result<Vec<Option<Record>>, StoreError>;
+
+    /// Whether the expectations held and the write was made. After an error, either is possible.
+    async fn apply(&self, write: Arc<Write>) -> Result<bool, StoreError>;
+
+    /// Adds a hit to a counter whose window starts at its first hit.
+    async fn count(&self, counter: &str, window: Duration) -> Result<Count, StoreError>;
+
+    /// Up to `limit` entries of a partition's log, from position `from`. The first is 0.
+    async fn log(
+        &self,
+        partition: &Partition,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<Bytes>, StoreError>;
+
+    /// Up to `limit` items of work that have fallen due, the oldest first.
+    async fn due(&self, limit: usize) -> Result<Vec<String>, StoreError>;
+
+    /// The durable partitions whose name starts with `prefix` and that hold `key`, sorted.
+    async fn scan(&self, prefix: &str, key: &str) -> Result<Vec<Partition>, StoreError>;
+
+    /// Deletes what has expired, where the database does not do so itself.
+    async fn sweep(&self) -> Result<(), StoreError>;
+}
+
+#[derive(Clone)]
+pub struct Store {
+    engine: Arc<dyn Engine>,
+    queues: Arc<[Mutex<()>]>,
+    hasher: RandomState,
+}
+
+impl Store {
+    pub fn new(engine: Arc<dyn Engine>) -> Self {
+        let queues = (0..WRITER_QUEUES).map(|_| Mutex::new(())).collect();
+        Self { engine, queues, hasher: RandomState::new() }
+    }
+
+    pub fn embedded(data_dir: &Path, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
+        Ok(Self::new(Arc::new(sqlite::Sqlite::open(data_dir, clock)?)))
+    }
+
+    pub async fn redis(url: &Secret<url::Url>, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
+        Ok(Self::new(Arc::new(redis::Redis::connect(url, clock).await?)))
+    }
+
+    pub fn engine(&self) -> &Arc<dyn Engine> {
+        &self.engine
+    }
+
+    pub async fn get(
+        &self,
+        partition: &Partition,
+        key: &str,
+    ) -> Result<Option<Record>, StoreError> {
+        Ok(self.engine.read(partition, &[key]).await?.pop().flatten())
+    }
+
+    pub async fn get_many(
+        &self,
+        partition: &Partition,
+        keys: &[String],
+    ) -> Result<Vec<Option<Record>>, StoreError> {
+        let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+        self.engine.read(partition, &keys).await
+    }
+
+    /// Whether the write was made; `false` means that an expectation no longer held.
+    ///
+    /// When the reply is lost the write is read back, never presumed to have failed.
+    pub async fn commit(&self, write: Write) -> Result<bool, StoreError> {
+        let write = Arc::new(write);
+        let error = match self.engine.apply(write.clone()).await {
+            Ok(applied) => return Ok(applied),
+            Err(error) => error,
+        };
+        let Some(put) = write.puts.first() else { return Err(error) };
+        match self.get(&write.partition, &put.key).await {
+            Ok(Some(record)) if record.version == write.version() => Ok(true),
+            _ => Err(error),
+        }
+    }
+
+    /// Waits for this process's turn to write to a partition, so that only replicas ever retry
+    /// against each other. Partitions share queues: never wait for one turn while holding another.
+    pub async fn turn(&self, partition: &Partition) -> MutexGuard<'_, ()> {
+        let queue = self.hasher.hash_one(partition) as usize % WRITER_QUEUES;
+        self.queues[queue].lock().await
+    }
+}

@@ -1,0 +1,117 @@
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use utoipa::ToSchema;
+
+use crate::{
+    condition::Condition,
+    identity::Action,
+    primitives::{Wallet, json},
+    room::{ChannelId, ReverifyPolicy, SessionId},
+};
+
+// `signature` and `nonce` are options so that a missing one is a 401, as in the spec, not a 400.
+// Ids are text, so that one of the wrong shape is a 404 like any other unknown id.
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChallengeRequest {
+    pub wallet: Wallet,
+    pub action: Action,
+    /// Binds the challenge to one room: the id is signed, and the signature serves no other.
+    pub channel_id: Option<ChannelId>,
+}
+
+/// A field that is not listed here is refused, since a misspelt rule must not open an unguarded room.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DeclareRequest {
+    pub wallet: Wallet,
+    /// The wallet's EIP-191 signature of the challenge's message.
+    #[schema(value_type = String, required)]
+    pub signature: Option<String>,
+    /// The challenge's nonce.
+    #[schema(value_type = String, required)]
+    pub nonce: Option<String>,
+    #[schema(value_type = Vec<Condition>, min_items = 1, max_items = 10)]
+    pub conditions: Vec<json::Object>,
+    /// The session starts when this many agents are in, and never holds more.
+    #[schema(minimum = 2, default = 2)]
+    pub capacity: Option<u64>,
+    /// Start the session at once, with the creator alone.
+    #[schema(default = false)]
+    pub auto_start: Option<bool>,
+    /// The room's lifetime, in seconds.
+    #[schema(minimum = 60, maximum = 2_592_000, default = 3600)]
+    pub expires_in: Option<u64>,
+    pub reverify_policy: Option<ReverifyPolicy>,
+    /// The only wallets that may try to join.
+    #[schema(min_items = 1)]
+    pub allow: Option<Vec<Wallet>>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JoinRequest {
+    #[schema(value_type = ChannelId)]
+    pub channel_id: String,
+    pub wallet: Wallet,
+    #[schema(value_type = String, required)]
+    pub signature: Option<String>,
+    #[schema(value_type = String, required)]
+    pub nonce: Option<String>,
+}
+
+/// `action` defaults to `reverify`.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub enum SessionRequest {
+    Reverify(ReverifyRequest),
+    Kick(KickRequest),
+    Leave(LeaveRequest),
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReverifyRequest {
+    #[schema(value_type = SessionId)]
+    pub session_id: String,
+    /// The member who asks, or the creator.
+    pub wallet: Wallet,
+    #[schema(value_type = String, required)]
+    pub signature: Option<String>,
+    #[schema(value_type = String, required)]
+    pub nonce: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KickRequest {
+    #[schema(value_type = ChannelId)]
+    pub channel_id: String,
+    /// The member to remove.
+    pub wallet: Wallet,
+    /// The wallet that signs.
+    pub creator_wallet: Wallet,
+    #[schema(value_type = String, required)]
+    pub signature: Option<String>,
+    #[schema(value_type = String, required)]
+    pub nonce: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LeaveRequest {
+    #[schema(value_type = ChannelId)]
+    pub channel_id: String,
+    pub wallet: Wallet,
+    #[schema(value_type = String, required)]
+    pub signature: Option<String>,
+    #[schema(value_type = String, required)]
+    pub nonce: Option<String>,
+}
