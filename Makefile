@@ -1,0 +1,66 @@
+# Needs Rust, Node.js 20 and Python 3. All else is installed on first use.
+
+TOOLS := tests/tools
+BIN := $(CURDIR)/.tools/bin
+NEED := $(TOOLS)/need.sh
+export PATH := $(BIN):$(PATH)
+
+ANVIL := @foundry-rs/anvil@1.7.1
+VECTORS := insumer_verify-1.10.0
+
+.PHONY: demo sandbox test lint generated tools anteroom
+
+demo: anteroom $(BIN)/anvil
+	$(BIN)/anteroom demo
+
+sandbox: anteroom $(BIN)/anvil
+	$(BIN)/anteroom sandbox
+
+test: tools
+	cargo test --locked
+
+lint: tools
+	$(NEED) shellcheck shellcheck shellcheck
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- --deny warnings
+	cd $(TOOLS) && npx eslint . && .venv/bin/ruff check . && .venv/bin/ruff format --check .
+	shellcheck .ci/run $(TOOLS)/*.sh
+
+# Rewrites the files that are made from the source and committed. `make test` fails if one is stale.
+generated: $(TOOLS)/node_modules/.installed
+	node $(TOOLS)/compile.js
+	UPDATE_OPENAPI=1 cargo test --locked --test it the_committed_openapi_document
+
+# After this, a plain `cargo test` works.
+tools: $(BIN)/anvil $(TOOLS)/node_modules/.installed $(TOOLS)/.venv/.installed $(TOOLS)/vectors
+	$(NEED) redis-server redis-server redis
+	$(NEED) curl curl curl
+	$(NEED) jq jq jq
+	node $(TOOLS)/compile.js --check
+
+anteroom:
+	cargo build --locked
+	mkdir -p $(BIN)
+	ln -sf $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/anteroom $(BIN)/anteroom
+
+$(BIN)/anvil:
+	$(NEED) npm npm node
+	npm install --prefix .tools --no-save --ignore-scripts --no-audit --no-fund $(ANVIL)
+	mkdir -p $(BIN)
+	cd $(BIN) && ln -sf ../node_modules/@foundry-rs/anvil-*/bin/anvil anvil
+
+$(TOOLS)/node_modules/.installed: $(TOOLS)/package-lock.json
+	cd $(TOOLS) && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+$(TOOLS)/.venv/.installed: $(TOOLS)/requirements.txt
+	python3 -m venv $(TOOLS)/.venv
+	$(TOOLS)/.venv/bin/pip install --quiet --requirement $<
+	touch $@
+
+# InsumerAPI's published test vectors ship only in the source distribution.
+$(TOOLS)/vectors: | $(TOOLS)/.venv/.installed
+	$(TOOLS)/.venv/bin/pip download --quiet --no-deps --no-binary insumer-verify \
+		--dest $(TOOLS)/.venv $(subst -,==,$(VECTORS))
+	tar -xzf $(TOOLS)/.venv/$(VECTORS).tar.gz -C $(TOOLS)/.venv
+	mv $(TOOLS)/.venv/$(VECTORS)/tests/fixtures $@

@@ -1,0 +1,14 @@
+//! The integration tests, in one binary. `make test` installs the programs that they start.
+
+#[macro_use]
+mod support;
+
+mod api;
+mod cli;
+mod config;
+mod documents;
+mod insumer;
+mod local_attester;
+mod receipts;
+mod smart_wallets;
+mod store;

@@ -1,0 +1,73 @@
+//! The real binary.
+
+use std::{env, fs, path::Path, process::Stdio, time::Duration};
+
+use tempfile::NamedTempFile;
+use tokio::process::{Child, Command};
+
+use super::{Api, app::Variables, tools};
+
+/// `anteroom`, with itself and anvil on PATH, and none of the developer's own settings.
+pub fn anteroom(arguments: &[&str]) -> Command {
+    let mut command = with_tools(env!("CARGO_BIN_EXE_anteroom"));
+    command.args(arguments);
+    command
+}
+
+pub fn with_tools(program: &str) -> Command {
+    let own = Path::new(env!("CARGO_BIN_EXE_anteroom")).parent().unwrap().to_owned();
+    let inherited = env::var_os("PATH").unwrap();
+    let path =
+        [own, tools::installed(".tools/bin")].into_iter().chain(env::split_paths(&inherited));
+    let mut command = Command::new(program);
+    command.env("PATH", env::join_paths(path).unwrap()).stdin(Stdio::null()).kill_on_drop(true);
+    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("ANTEROOM_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// A process that is serving. Its stdout and stderr go to one file.
+pub struct Running {
+    pub api: Api,
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Running {
+    pub async fn serve(variables: Variables) -> Self {
+        Self::start(anteroom(&["serve"]).envs(variables)).await
+    }
+
+    /// Waits until the process has named its URL.
+    pub async fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let sink = || log.as_file().try_clone().unwrap();
+        let child = command.stdout(sink()).stderr(sink()).spawn().unwrap();
+        let mut running = Self { api: Api::new(""), child, log };
+        for _ in 0..3000 {
+            let output = running.output();
+            if let Some((_, rest)) =
+                output.split_once("http://127.0.0.1:").filter(|_| output.ends_with('\n'))
+            {
+                let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
+                running.api = Api::new(format!("http://127.0.0.1:{port}"));
+                return running;
+            }
+            assert!(running.child.try_wait().unwrap().is_none(), "it exited: {output}");
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        panic!("it did not start: {}", running.output());
+    }
+
+    pub fn output(&self) -> String {
+        fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    /// Sends a signal, such as `KILL` or `TERM`, and waits for the exit.
+    pub async fn signal(&mut self, name: &str) -> std::process::ExitStatus {
+        let kill = format!("kill -s {name} {}", self.child.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        self.child.wait().await.unwrap()
+    }
+}
