@@ -1,6 +1,7 @@
 //! Anteroom, a door for rooms of AI agents. `docs/architecture.md` is the map of this crate.
 
 pub mod attest;
+pub mod billing;
 pub mod chain;
 pub mod cli;
 pub mod client;

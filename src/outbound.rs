@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap, redirect};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
@@ -34,6 +34,7 @@ impl From<reqwest::Error> for OutboundError {
 
 pub struct Answer {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
@@ -55,5 +56,5 @@ pub async fn send(request: RequestBuilder, timeout: Duration) -> Result<Answer, 
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Answer { status: response.status(), body })
+    Ok(Answer { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
 }

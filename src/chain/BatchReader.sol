@@ -17,8 +17,11 @@ contract BatchReader {
     // What creation charges for each byte that it returns, with room to spare.
     uint256 private constant GAS_PER_BYTE = 210;
 
-    constructor(bytes memory reads) {
+    /// `chainId` is 0 for a chain that may lack the CHAINID instruction.
+    constructor(uint256 chainId, bytes memory reads) {
         assembly {
+            if chainId { if iszero(eq(chainId, chainid())) { return(0, 0) } }
+
             let start := mload(0x40)
             mstore8(start, 0)
             let out := add(start, 1)

@@ -3,7 +3,7 @@
 use alloy::{primitives::Bytes, sol_types::SolValue};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Node, RpcError};
+use super::{ChainInfo, Node, RpcError};
 use crate::{
     condition::{Read, Reading},
     primitives::bytecode,
@@ -31,7 +31,7 @@ impl Node<'_> {
         // The reader stops where its gas runs low, and is then run again on the rest.
         while readings.len() < batch.len() {
             let rest = &batch[readings.len()..];
-            let answer = self.run(encode(rest)).await?;
+            let answer = self.run(encode(self.chain, rest)).await?;
             let more = decode(&answer).filter(|more| (1..=rest.len()).contains(&more.len()));
             readings.extend(more.ok_or(RpcError::Malformed)?);
         }
@@ -61,7 +61,7 @@ fn batches(mut reads: &[Read]) -> impl Iterator<Item = &[Read]> {
     })
 }
 
-fn encode(reads: &[Read]) -> Bytes {
+fn encode(chain: &ChainInfo, reads: &[Read]) -> Bytes {
     let mut packed = Vec::new();
     for (kind, account, wanted, data) in reads.iter().map(parts) {
         packed.push(kind);
@@ -70,7 +70,9 @@ fn encode(reads: &[Read]) -> Bytes {
         packed.extend((data.len() as u16).to_be_bytes());
         packed.extend(data);
     }
-    [READER, &(Bytes::from(packed),).abi_encode_params()].concat().into()
+    // An endpoint is asked for its chain id only now and then, so the reader checks it every time.
+    let chain_id = if chain.standard_state { chain.id } else { 0 };
+    [READER, &(chain_id, Bytes::from(packed)).abi_encode_params()].concat().into()
 }
 
 fn decode(answer: &Bytes) -> Option<Vec<Reading>> {

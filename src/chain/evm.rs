@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use alloy::{
     eips::BlockId,
-    primitives::{B256, Bytes, U64},
+    primitives::{B256, Bytes, U64, U128},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
@@ -22,15 +22,21 @@ pub struct EvmChain {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Header {
     pub hash: B256,
     number: U64,
     timestamp: U64,
+    base_fee_per_gas: Option<U128>,
 }
 
 impl Header {
     pub fn number(&self) -> u64 {
         self.number.to()
+    }
+
+    pub fn base_fee(&self) -> u128 {
+        self.base_fee_per_gas.unwrap_or_default().to()
     }
 
     pub fn time(&self) -> Timestamp {
@@ -41,6 +47,7 @@ impl Header {
 /// One endpoint, which serves the right chain, and the newest block that it has.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
+    pub chain: &'static ChainInfo,
     pub rpc: &'a Rpc,
     pub head: Header,
     /// Names `head` in a request.
@@ -66,25 +73,41 @@ impl EvmChain {
             .await
     }
 
-    async fn node<'a>(&self, endpoint: &'a Endpoint) -> Result<Node<'a>, RpcError> {
-        let rpc = &endpoint.rpc;
-        let identify = async {
-            match rpc.call::<U64>("eth_chainId", json!([])).await?.to::<u64>() {
+    /// One request that needs no particular block.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T, ChainUnavailable> {
+        self.endpoints
+            .first_to_answer(|endpoint| async {
+                self.identify(endpoint).await?;
+                endpoint.rpc.call(method, &params).await
+            })
+            .await
+    }
+
+    async fn identify(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
+        let ask = async {
+            match endpoint.rpc.call::<U64>("eth_chainId", json!([])).await?.to::<u64>() {
                 id if id == self.info.id => Ok(()),
                 other => Err(RpcError::WrongChain(other.to_string())),
             }
         };
-        let ((), head) = tokio::try_join!(
-            endpoint.ensure_identity(self.endpoints.now(), identify),
-            rpc.call::<Header>("eth_getBlockByNumber", ("latest", false)),
-        )?;
+        endpoint.ensure_identity(self.endpoints.now(), ask).await
+    }
+
+    async fn node<'a>(&self, endpoint: &'a Endpoint) -> Result<Node<'a>, RpcError> {
+        let rpc = &endpoint.rpc;
+        let latest = rpc.call::<Header>("eth_getBlockByNumber", ("latest", false));
+        let ((), head) = tokio::try_join!(self.identify(endpoint), latest)?;
         let age = self.endpoints.now().since(head.time());
         if age > self.max_head_age {
             return Err(RpcError::StaleHead(age));
         }
         // A hash, unlike a number, still names the same state after a reorganisation.
         let block = if self.info.standard_state { head.hash.into() } else { head.number().into() };
-        Ok(Node { rpc, head, block })
+        Ok(Node { chain: self.info, rpc, head, block })
     }
 }
 

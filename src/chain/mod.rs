@@ -7,6 +7,8 @@ mod batch;
 mod endpoints;
 mod evm;
 mod rpc;
+mod signature;
+mod solana;
 mod table;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -18,6 +20,8 @@ pub use self::{
     endpoints::ChainUnavailable,
     evm::{EvmChain, Header, Node},
     rpc::{Rpc, RpcError},
+    signature::WalletSignature,
+    solana::SolanaChain,
     table::{ChainInfo, EVM_CHAINS},
 };
 use crate::{
@@ -35,6 +39,7 @@ pub struct ChainSettings {
 
 pub struct Chains {
     evm: BTreeMap<u64, EvmChain>,
+    solana: Option<SolanaChain>,
 }
 
 impl Chains {
@@ -45,25 +50,34 @@ impl Chains {
         http: &reqwest::Client,
         clock: &Arc<dyn Clock>,
     ) -> Self {
-        let connect = |info: &'static ChainInfo| {
-            let settings = match listed.get(&ChainId::Evm(info.id)) {
+        let connect = |id, name, public_rpc: &str| {
+            let settings = match listed.get(&id) {
                 Some(settings) => settings.clone(),
                 None if listed.is_empty() => ChainSettings {
-                    rpc: vec![Secret::new(info.public_rpc.parse().expect("the table holds URLs"))],
+                    rpc: vec![Secret::new(public_rpc.parse().expect("the table holds URLs"))],
                     max_head_age: DEFAULT_MAX_HEAD_AGE,
                 },
                 None => return None,
             };
             let rpcs = settings.rpc.into_iter().map(|url| Rpc::new(http.clone(), url)).collect();
-            let endpoints = Endpoints::new(info.name, rpcs, clock.clone());
-            Some((info.id, EvmChain::new(info, endpoints, settings.max_head_age)))
+            Some((Endpoints::new(name, rpcs, clock.clone()), settings.max_head_age))
         };
-        Self { evm: EVM_CHAINS.iter().filter_map(connect).collect() }
+        let evm = EVM_CHAINS.iter().filter_map(|info| {
+            let (endpoints, max_head_age) =
+                connect(ChainId::Evm(info.id), info.name, info.public_rpc)?;
+            Some((info.id, EvmChain::new(info, endpoints, max_head_age)))
+        });
+        let solana = connect(ChainId::Solana, "Solana", table::SOLANA_RPC);
+        Self { evm: evm.collect(), solana: solana.map(|(endpoints, _)| SolanaChain(endpoints)) }
     }
 
     pub fn evm(&self, id: ChainId) -> Option<&EvmChain> {
         let ChainId::Evm(id) = id else { return None };
         self.evm.get(&id)
+    }
+
+    pub fn solana(&self) -> Option<&SolanaChain> {
+        self.solana.as_ref()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ChainId> {

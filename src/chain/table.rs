@@ -1,4 +1,6 @@
-//! The EVM chains that InsumerAPI serves, and so Anteroom.
+//! The chains that InsumerAPI serves, and so Anteroom.
+
+pub const SOLANA_RPC: &str = "https://api.mainnet-beta.solana.com";
 
 pub struct ChainInfo {
     pub id: u64,

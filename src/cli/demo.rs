@@ -6,12 +6,14 @@ use alloy::signers::local::PrivateKeySigner;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::{sandbox::in_usdc, say};
+use super::say;
 use crate::{
+    billing::Usdc,
     client::{Client, ClientError},
+    condition::ChainId,
     primitives::{Clock, SystemClock, Wallet, json},
     receipt::{self, KeySet, Policy, Receipt, Statement},
-    sandbox::{Description, DevChain, MARKET, Sandbox, USDC},
+    sandbox::{Description, DevChain, MARKET, PAY_TO, Sandbox},
     wire::Agent,
 };
 
@@ -31,7 +33,7 @@ pub async fn run() -> Result<()> {
 async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
     let cast = Cast(sandbox);
     let (alice, bob, dave) = (cast.client("alice")?, cast.client("bob")?, cast.client("dave")?);
-    let holding = async |who: &Client| chain.balance_of(USDC, who.wallet().address()).await;
+    let holding = async |who: &Client| chain.usdc_of(who.wallet()).await;
     say!("Anteroom is running at {}, on a local chain.\n", sandbox.url);
 
     let condition = json!({
@@ -43,29 +45,38 @@ async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
     let terms = json!({ "conditions": [condition], "capacity": 3, "autoStart": true });
     let room = alice.declare(terms).await?;
     say!("1. alice opens a room for wallets that hold at least 100 USDC.");
-    say!("   {}\n", room.channel_id);
+    say!("   {}", room.channel_id);
+    say!("   She pays ${} for that over x402.", chain.usdc_of(PAY_TO.into()).await?);
+
+    let payment = chain.pay(alice.wallet().address(), PAY_TO, Usdc::DOLLAR.times(5)).await?;
+    let bought = alice.claim_credits(ChainId::BASE, payment.to_string()).await?.credited;
+    say!(
+        "   Then she buys {} credits for ${}, to pay for the checks.\n",
+        bought.credits_added,
+        bought.usd_paid
+    );
 
     let joined = bob.join(room.channel_id).await?;
     let keys = alice.keys(&joined.jwks_url).await?;
-    say!(
-        "2. bob holds {} USDC. He signs a challenge, and is admitted.",
-        in_usdc(holding(&bob).await?)
-    );
+    say!("2. bob holds {} USDC. He signs a challenge, and is admitted.", holding(&bob).await?);
     say!("   In the room: {}\n", cast.names(&joined.agents));
 
     let Err(ClientError::NotMet(refusal)) = dave.join(room.channel_id).await else {
         bail!("dave should have been refused");
     };
-    say!("3. dave holds {} USDC, and is refused.", in_usdc(holding(&dave).await?));
+    say!("3. dave holds {} USDC, and is refused.", holding(&dave).await?);
     say!("   His signed \"not met\" is {}.\n", checked(&refusal, &keys, dave.wallet())?.id);
 
-    let sale = chain.transfer_usdc(bob.wallet().address(), MARKET, holding(&bob).await?).await?;
+    let sale = chain
+        .transfer_usdc(bob.wallet().address(), MARKET, holding(&bob).await?.base_units())
+        .await?;
     say!("4. bob sells all his USDC, in block {}.", sale.block_number);
     say!("   {}\n", sale.transaction_hash);
 
     let session = alice.reverify(joined.session_id).await?;
     ensure!(session.ejected == Some(vec![bob.wallet()]), "bob should have been ejected");
-    say!("5. alice asks for a re-verify, and bob is ejected.");
+    let credits = alice.credits().await?.credits;
+    say!("5. alice asks for a re-verify, and bob is ejected. She has {credits} credits left.");
     say!("   In the room: {}\n", cast.names(&session.agents));
 
     let ejection = session.ejected_receipts.into_iter().flatten().find_map(|it| it.attestation);
@@ -97,7 +108,8 @@ struct Cast<'a>(&'a Description);
 impl Cast<'_> {
     fn client(&self, name: &str) -> Result<Client> {
         let wallet = self.0.wallets.iter().find(|it| it.name == name).context("no such wallet")?;
-        Ok(Client::new(&self.0.url, PrivateKeySigner::from_bytes(&wallet.private_key)?)?)
+        let signer = PrivateKeySigner::from_bytes(&wallet.private_key)?;
+        Ok(Client::new(&self.0.url, signer)?.paying_up_to(Usdc::DOLLAR))
     }
 
     fn names(&self, agents: &[Agent]) -> String {

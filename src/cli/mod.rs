@@ -1,6 +1,7 @@
 //! The `anteroom` command. Results go to stdout; logs and errors go to stderr.
 
 mod demo;
+mod operator;
 mod sandbox;
 mod serve;
 mod wallet;
@@ -41,6 +42,20 @@ enum Command {
     /// Make keys and sign challenges, since curl cannot
     #[command(subcommand)]
     Wallet(wallet::Command),
+    /// Audit the ledger, and grant credits
+    Ledger {
+        #[command(flatten)]
+        config: serve::ConfigArgs,
+        #[command(subcommand)]
+        command: operator::LedgerCommand,
+    },
+    /// Rotate the signing keys
+    Keys {
+        #[command(flatten)]
+        config: serve::ConfigArgs,
+        #[command(subcommand)]
+        command: operator::KeysCommand,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -62,6 +77,8 @@ async fn run(command: Command) -> Result<()> {
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Demo => demo::run().await,
         Command::Wallet(command) => wallet::run(command),
+        Command::Ledger { config, command } => operator::ledger(config, command).await,
+        Command::Keys { config, command } => operator::keys(config, command).await,
     }
 }
 

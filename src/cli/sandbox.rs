@@ -1,18 +1,16 @@
 use std::net::SocketAddr;
 
-use alloy::primitives::U256;
 use anyhow::{Result, ensure};
 use url::Url;
 
 use super::say;
 use crate::{
-    condition::Quantity,
+    billing::Usdc,
     primitives::Wallet,
-    sandbox::{self, Description, DevChain, MARKET, NFT, Sandbox, USDC},
+    sandbox::{self, Description, DevChain, MARKET, NFT, PAY_TO, Sandbox},
 };
 
-const USDC_DECIMALS: u8 = 6;
-const DEFAULT_FUNDING: u64 = 1_000_000_000;
+const DEFAULT_FUNDING: Usdc = Usdc::cents(100_000);
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -33,17 +31,30 @@ enum Command {
     Fund(Trade),
     /// Transfer a wallet's test USDC (all, unless told), or its test NFTs, away
     Sell(Trade),
+    /// Send the service test USDC from a wallet, and print the transaction hash for buy-key
+    Pay {
+        wallet: Wallet,
+        /// In USDC. The least that buys credits is 5
+        amount: Usdc,
+        #[command(flatten)]
+        at: Running,
+    },
 }
 
 #[derive(clap::Args)]
 struct Trade {
     wallet: Wallet,
     /// In USDC, such as 100 or 0.5
-    #[arg(value_parser = base_units)]
-    amount: Option<U256>,
+    amount: Option<Usdc>,
     /// Move the NFT instead of USDC
     #[arg(long, conflicts_with = "amount")]
     nft: bool,
+    #[command(flatten)]
+    at: Running,
+}
+
+#[derive(clap::Args)]
+struct Running {
     /// The running sandbox
     #[arg(long, env = "ANTEROOM_URL", default_value = "http://127.0.0.1:8402")]
     url: Url,
@@ -53,6 +64,7 @@ pub async fn run(args: Args) -> Result<()> {
     match args.command {
         Some(Command::Fund(trade)) => fund(trade).await,
         Some(Command::Sell(trade)) => sell(trade).await,
+        Some(Command::Pay { wallet, amount, at }) => pay(wallet, amount, at).await,
         None => {
             let stop = super::stop_signal()?;
             let sandbox = Sandbox::start(args.listen).await?;
@@ -66,53 +78,56 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
-async fn fund(Trade { wallet, amount, nft, url }: Trade) -> Result<()> {
-    let chain = sandbox::chain_of(&url).await?;
+async fn fund(Trade { wallet, amount, nft, at }: Trade) -> Result<()> {
+    let chain = sandbox::chain_of(&at.url).await?;
     chain.give_gas_money(wallet.address()).await?;
     if nft {
         chain.mint_nft(wallet.address()).await?;
     } else {
-        chain.mint_usdc(wallet.address(), amount.unwrap_or(U256::from(DEFAULT_FUNDING))).await?;
+        chain.mint_usdc(wallet.address(), amount.unwrap_or(DEFAULT_FUNDING).base_units()).await?;
     }
     show_holdings(&chain, wallet).await
 }
 
-async fn sell(Trade { wallet, amount, nft, url }: Trade) -> Result<()> {
-    let chain = sandbox::chain_of(&url).await?;
+async fn sell(Trade { wallet, amount, nft, at }: Trade) -> Result<()> {
+    let chain = sandbox::chain_of(&at.url).await?;
     if nft {
         chain.transfer_nfts(wallet.address(), MARKET).await?;
     } else {
-        let held = chain.balance_of(USDC, wallet.address()).await?;
-        let amount = amount.unwrap_or(held);
-        ensure!(amount <= held, "{wallet} holds only {} USDC", in_usdc(held));
-        chain.transfer_usdc(wallet.address(), MARKET, amount).await?;
+        let amount = affordable(&chain, wallet, amount).await?;
+        chain.transfer_usdc(wallet.address(), MARKET, amount.base_units()).await?;
     }
     show_holdings(&chain, wallet).await
 }
 
-async fn show_holdings(chain: &DevChain, wallet: Wallet) -> Result<()> {
-    let usdc = in_usdc(chain.balance_of(USDC, wallet.address()).await?);
-    let nfts = chain.balance_of(NFT, wallet.address()).await?;
-    say!("{wallet} now holds {usdc} USDC and {nfts} NFT");
+async fn pay(wallet: Wallet, amount: Usdc, at: Running) -> Result<()> {
+    let chain = sandbox::chain_of(&at.url).await?;
+    let amount = affordable(&chain, wallet, Some(amount)).await?;
+    say!("{}", chain.pay(wallet.address(), PAY_TO, amount).await?);
     Ok(())
 }
 
-pub fn in_usdc(base_units: U256) -> Quantity {
-    Quantity::from_base_units(base_units, USDC_DECIMALS)
+/// `None` means all that the wallet holds.
+async fn affordable(chain: &DevChain, wallet: Wallet, wanted: Option<Usdc>) -> Result<Usdc> {
+    let held = chain.usdc_of(wallet).await?;
+    ensure!(wanted.is_none_or(|wanted| wanted <= held), "{wallet} holds only {held} USDC");
+    Ok(wanted.unwrap_or(held))
 }
 
-fn base_units(text: &str) -> Result<U256, &'static str> {
-    let amount = text.parse::<Quantity>().ok().and_then(|it| it.to_base_units(USDC_DECIMALS));
-    amount.ok_or("write an amount such as 100 or 0.5, with at most 6 decimals")
+async fn show_holdings(chain: &DevChain, wallet: Wallet) -> Result<()> {
+    let nfts = chain.balance_of(NFT, wallet.address()).await?;
+    say!("{wallet} now holds {} USDC and {nfts} NFT", chain.usdc_of(wallet).await?);
+    Ok(())
 }
 
 fn welcome(sandbox: &Description) -> Result<()> {
-    let Description { url, rpc_url, chain_id, usdc, nft, wallets } = sandbox;
+    let Description { url, rpc_url, chain_id, usdc, nft, pay_to, wallets } = sandbox;
     say!("The sandbox is running. Ctrl-C stops it, and nothing is kept.\n");
     say!("  Service    {url}   (a guide: {url}/llms.txt)");
     say!("  Chain      {rpc_url}   (id {chain_id}, a block a second)");
     say!("  Test USDC  {usdc}");
-    say!("  Test NFT   {nft}\n");
+    say!("  Test NFT   {nft}");
+    say!("  Pay to     {pay_to}   (payments are on, and rate limits are off)\n");
     say!("Test wallets. Their keys are public, so never send them anything real.\n");
     for wallet in wallets {
         let nft = if wallet.nft { " and the NFT" } else { "" };
@@ -123,6 +138,7 @@ fn welcome(sandbox: &Description) -> Result<()> {
     say!("  export ANTEROOM_URL={url}");
     say!("  anteroom sandbox fund WALLET 100    give test USDC to any wallet");
     say!("  anteroom sandbox sell WALLET        transfer all of it away");
+    say!("  anteroom sandbox pay WALLET 10      pay for credits, to claim with buy-key");
     say!("  anteroom wallet sign --help         sign challenges for curl");
     Ok(())
 }

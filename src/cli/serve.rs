@@ -22,8 +22,19 @@ impl ConfigArgs {
 
 pub async fn run(args: ConfigArgs) -> Result<()> {
     let stop = super::stop_signal()?;
-    let service = Service::bind(&args.load()?, Arc::new(SystemClock)).await?;
-    tracing::info!(address = %service.address, url = %service.url, "listening");
+    let config = args.load()?;
+    let service = Service::bind(&config, Arc::new(SystemClock)).await?;
+    let listed: Vec<_> = config.chains.keys().map(String::as_str).collect();
+    tracing::info!(
+        address = %service.address,
+        url = %service.url,
+        store = if config.store.is_some() { "Redis" } else { "embedded" },
+        key_file = ?config.key_file(),
+        attester = ?config.attester.kind,
+        chains = if listed.is_empty() { "public endpoints".into() } else { listed.join(",") },
+        pay_to = config.billing.pay_to.map_or("nobody".into(), |it| it.0.checksummed()),
+        "listening"
+    );
     service.run(stop).await?;
     tracing::info!("stopped");
     Ok(())

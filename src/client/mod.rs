@@ -1,5 +1,7 @@
 //! The agent's side of the API: one wallet, which signs the challenge of each call that it makes.
 
+mod payment;
+
 use std::time::Duration;
 
 use alloy::signers::{SignerSync, local::PrivateKeySigner};
@@ -7,13 +9,16 @@ use reqwest::{RequestBuilder, StatusCode};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
+    billing::{Usdc, x402},
+    condition::ChainId,
     identity::Action,
     outbound::{self, OutboundError},
     primitives::{Wallet, json},
     receipt::{KeySet, Receipt},
     room::{ChannelId, SessionId},
     wire::{
-        API, ChallengeAnswer, ChallengeRequest, Declared, JoinedLive, NotMet, Refusal, Session,
+        API, Bought, BuyKeyRequest, ChallengeAnswer, ChallengeRequest, CreditBalance, Declared,
+        JoinedLive, NotMet, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, Refusal, Session,
     },
 };
 
@@ -25,6 +30,10 @@ pub enum ClientError {
     NotMet(Receipt),
     #[error("{} ({})", .0.error.message, .0.error.code)]
     Refused(Box<Refusal>),
+    #[error("the call costs ${price}, which is over the limit of ${limit}")]
+    OverLimit { price: Usdc, limit: Usdc },
+    #[error("the quote has no offer in USDC on a known chain")]
+    NoPayableOffer,
     #[error("the service gave an answer that cannot be read, with status {0}")]
     Unreadable(StatusCode),
     #[error("the service did not answer: {0}")]
@@ -37,6 +46,7 @@ pub struct Client {
     http: reqwest::Client,
     url: String,
     signer: PrivateKeySigner,
+    limit_per_call: Usdc,
 }
 
 /// A request's own fields, and the proof that goes beside them.
@@ -52,7 +62,17 @@ struct Signed<T> {
 impl Client {
     pub fn new(url: &str, signer: PrivateKeySigner) -> Result<Self, ClientError> {
         let http = outbound::client().map_err(OutboundError::from)?;
-        Ok(Self { http, url: url.trim_end_matches('/').to_owned(), signer })
+        Ok(Self {
+            http,
+            url: url.trim_end_matches('/').to_owned(),
+            signer,
+            limit_per_call: Usdc(0),
+        })
+    }
+
+    /// Pays x402 quotes up to this much for one call. Without it, none is paid.
+    pub fn paying_up_to(self, limit_per_call: Usdc) -> Self {
+        Self { limit_per_call, ..self }
     }
 
     pub fn wallet(&self) -> Wallet {
@@ -75,6 +95,18 @@ impl Client {
         self.signed(Action::Reverify, None, "session", fields).await
     }
 
+    pub async fn claim_credits(
+        &self,
+        chain_id: ChainId,
+        tx_hash: String,
+    ) -> Result<Bought, ClientError> {
+        send(self.post("buy-key", &BuyKeyRequest { tx_hash, chain_id })).await
+    }
+
+    pub async fn credits(&self) -> Result<CreditBalance, ClientError> {
+        self.signed(Action::Credits, None, "credits", ()).await
+    }
+
     pub async fn keys(&self, jwks_url: &str) -> Result<KeySet, ClientError> {
         let jwks = send(self.http.get(jwks_url)).await?;
         KeySet::from_jwks(&jwks).map_err(|_| ClientError::Unreadable(StatusCode::OK))
@@ -91,7 +123,13 @@ impl Client {
         let ChallengeAnswer { message, nonce, .. } =
             send(self.post("challenge", &ChallengeRequest { wallet, action, channel_id })).await?;
         let signature = self.signer.sign_message_sync(message.as_bytes())?.to_string();
-        send(self.post(path, &Signed { fields, wallet, nonce, signature })).await
+        let body = Signed { fields, wallet, nonce, signature };
+        let answer = outbound::send(self.post(path, &body), TIMEOUT).await?;
+        let Some(quote) = answer.headers.get(PAYMENT_REQUIRED) else { return read(answer) };
+        let quote = x402::decode_header(quote.as_bytes())
+            .map_err(|_| ClientError::Unreadable(answer.status))?;
+        let payment = payment::pay(quote, self.limit_per_call, &self.signer)?;
+        send(self.post(path, &body).header(PAYMENT_SIGNATURE, x402::encode_header(&payment))).await
     }
 
     fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
@@ -100,7 +138,12 @@ impl Client {
 }
 
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ClientError> {
-    let outbound::Answer { status, body } = outbound::send(request, TIMEOUT).await?;
+    read(outbound::send(request, TIMEOUT).await?)
+}
+
+fn read<T: DeserializeOwned>(
+    outbound::Answer { status, body, .. }: outbound::Answer,
+) -> Result<T, ClientError> {
     if status == StatusCode::OK {
         return serde_json::from_slice(&body).map_err(|_| ClientError::Unreadable(status));
     }

@@ -8,6 +8,7 @@ mod check;
 mod kinds;
 mod quantity;
 mod state;
+mod templates;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,10 +18,17 @@ pub use self::{
     check::{Check, Halt, ParsedCondition},
     quantity::Quantity,
     state::{ChainState, Read, Reading},
+    templates::Template,
 };
-use crate::primitives::{Invalid, json::Object};
+use crate::primitives::{
+    Invalid,
+    json::{self, Object},
+};
 
 pub const MAX_CONDITIONS: usize = 10;
+
+/// Room for a delegation with all its caveats. A room keeps its conditions in memory.
+const MAX_CONDITION_BYTES: usize = 16 * 1024;
 
 /// The fields that hold a [`Quantity`], in any condition type.
 pub const QUANTITY_FIELDS: [&str; 4] = ["threshold", "multiple", "amount", "minFraction"];
@@ -32,6 +40,9 @@ pub struct Condition(Object);
 impl Condition {
     /// Checks only what holds for every attester.
     pub fn new(fields: Object) -> Result<Self, Invalid> {
+        if json::to_vec(&fields).len() > MAX_CONDITION_BYTES {
+            return Err(Invalid::whole("is larger than 16 KiB"));
+        }
         let condition = Self(fields);
         if !condition.get("type").is_some_and(Value::is_string) {
             return Err(Invalid::field("type", "is required, as in \"token_balance\""));

@@ -8,8 +8,8 @@ use serde_json::Value;
 /// Room for the 78 digits of a `uint256` on either side of the point.
 const MAX_TEXT_LEN: usize = 160;
 
-const EXPECTED: &str =
-    r#"must be a decimal string in display units, such as "100" or "0.001", never a JSON number"#;
+const EXPECTED: &str = r#"must be plain digits with an optional fraction, such as "1000" or "0.5""#;
+const NOT_TEXT: &str = r#"must be a string in display units, such as "100", never a JSON number"#;
 
 /// An exact decimal amount. Nothing about it is ever rounded.
 ///
@@ -94,7 +94,7 @@ impl Serialize for Quantity {
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        value.as_str().ok_or(EXPECTED).and_then(str::parse).map_err(D::Error::custom)
+        value.as_str().ok_or(NOT_TEXT).and_then(str::parse).map_err(D::Error::custom)
     }
 }
 

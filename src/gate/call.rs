@@ -1,18 +1,19 @@
 //! The path of a signed call:
 //!
+//! 0. If this very request has been made before, say how it went ([`memo`](super::memo)).
 //! 1. Check the signature, and spend the challenge, so that a duplicate gets no further.
 //! 2. Apply the rate limit, and refuse what needs no check.
-//! 3. Get the verdicts.
-//! 4. Publish, in one write, against the room as it stands by then.
+//! 3. Get the verdicts and publish them, with the money around that ([`paid`](super::paid)).
 //!
-//! A call that is refused has taken nothing, and the identical request may use its challenge again.
+//! After a call that took nothing, the identical request may use its challenge again.
 
 use std::sync::Arc;
 
 use alloy::primitives::B256;
 
-use super::{Gate, GateError, Requester, check::Check, limits::Allowance};
+use super::{Gate, GateError, Tender, check::Check, limits::Allowance};
 use crate::{
+    billing::BillingError,
     identity::{Action, Claim, Proof, Spent},
     room::{Outcome, Room, SessionId, Step},
 };
@@ -20,21 +21,23 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Caller {
     pub proof: Proof,
-    pub requester: Requester,
     /// The hash of the request's path and whole body.
     pub request: B256,
+    /// The hash of its `Idempotency-Key`.
+    pub idempotency_key: Option<B256>,
+    pub tender: Option<Arc<Tender>>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Answer {
     pub outcome: Outcome,
-    /// The room as the call left it.
-    pub room: Arc<Room>,
+    /// `None` if the room has closed, or was never opened.
+    pub room: Option<Arc<Room>>,
 }
 
 pub(super) enum Command {
     Check(Check),
-    /// A kick or a leave, which needs no verdict and which no rate limit delays.
+    /// A kick or a leave, which needs no verdict, costs nothing, and which no rate limit delays.
     Take(Step),
 }
 
@@ -47,24 +50,43 @@ impl Gate {
         room: SessionId,
         command: Command,
     ) -> Result<Answer, GateError> {
-        let gate = self.clone();
+        // This future holds the one strong reference, and is dropped with the connection.
+        let waiting = Arc::new(());
+        let (gate, line) = (self.clone(), Arc::downgrade(&waiting));
         let call = self.calls.spawn(async move {
-            let claim = Claim { action, room, request: caller.request };
-            let challenge = gate.authenticate(&caller, claim).await?;
-            let answer = gate.carry_out(&caller, room, command).await;
-            // After a failure of the store, the call may have gone through.
-            if answer.as_ref().is_err_and(|error| !matches!(error, GateError::Store(_))) {
-                gate.challenges.reopen(challenge).await?;
+            if let Some(answer) = gate.recall(&caller, room).await? {
+                return Ok(answer);
+            }
+            let challenge = gate.authenticate(&caller, action, room).await?;
+            let is_waiting = || line.strong_count() > 0;
+            let answer = gate.carry_out(&caller, &challenge, room, command, is_waiting).await;
+            if let Some(error) = answer.as_ref().err().filter(|error| error.took_nothing()) {
+                let is_unpaid = matches!(error, GateError::Billing(BillingError::Unpaid(_)));
+                let reopened = gate.challenges.reopen(challenge, is_unpaid && caller.tender.is_none());
+                if let Err(error) = reopened.await {
+                    tracing::warn!(%error, "a challenge could not be reopened, so a retry needs a new one");
+                }
             }
             answer
         });
         call.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    async fn authenticate(&self, caller: &Caller, claim: Claim) -> Result<Spent, GateError> {
+    pub(super) async fn authenticate(
+        &self,
+        caller: &Caller,
+        action: Action,
+        room: SessionId,
+    ) -> Result<Spent, GateError> {
+        let claim = Claim {
+            action,
+            room,
+            request: caller.request,
+            idempotency_key: caller.idempotency_key,
+        };
         let challenge = self.challenges.find(&caller.proof, claim).await?;
         if challenge.needs_chain() {
-            self.count(Allowance::ChainChecks(caller.requester)).await?;
+            self.count(Allowance::ChainChecks(challenge.nonce)).await?;
         }
         Ok(self.challenges.spend(challenge).await?)
     }
@@ -72,17 +94,26 @@ impl Gate {
     async fn carry_out(
         &self,
         caller: &Caller,
+        challenge: &Spent,
         room: SessionId,
         command: Command,
+        is_waiting: impl Fn() -> bool,
     ) -> Result<Answer, GateError> {
         let check = match command {
             Command::Check(check) => check,
-            Command::Take(step) => return self.publish(room, &step).await,
+            Command::Take(step) => return self.publish_free(caller, room, &step).await,
         };
-        let wallet = caller.proof.wallet;
-        self.count(Allowance::PaidCalls(wallet)).await?;
-        let plan = self.plan(check, room, wallet).await?;
-        let step = plan.get_verdicts(self.attester.as_ref()).await?;
-        self.publish(room, &step).await
+        // A quote and its paid retry are one call.
+        if !(challenge.follows_a_quote() && caller.tender.is_some()) {
+            self.count(Allowance::PaidCalls(caller.proof.wallet)).await?;
+        }
+        let plan = self.plan(check, room, caller.proof.wallet).await?;
+        match self.billing.till() {
+            Ok(till) => self.check_and_charge(till, caller, &plan, is_waiting).await,
+            Err(_) => {
+                self.publish_free(caller, room, &plan.get_verdicts(self.attester.as_ref()).await?)
+                    .await
+            }
+        }
     }
 }

@@ -4,9 +4,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Gate, GateError};
+use super::{Caller, Gate, GateError};
 use crate::{
     attest::{AttestError, Attester},
+    billing::{EntryBudget, Order, Tariff},
     primitives::Wallet,
     room::{Admission, REVERIFY_WINDOW, ReverifyPolicy, Room, RoomError, SessionId, Step, Terms},
 };
@@ -46,7 +47,7 @@ impl Gate {
             Check::Declare(_) => Purpose::Open,
             Check::Join => {
                 let past = self.rooms.past(id, wallet).await?;
-                room.ensure_may_join(wallet, &past)?;
+                room.ensure_may_join(wallet, &past, self.clock.now())?;
                 Purpose::Admit { wallet, after: past.last_admission }
             }
             Check::Reverify => {
@@ -62,6 +63,24 @@ impl Gate {
 }
 
 impl Plan<'_> {
+    /// What the call costs, and whose credits pay.
+    pub fn order<'a>(&self, tariff: &Tariff, caller: &'a Caller) -> Order<'a> {
+        let terms = &self.room.terms;
+        let (price, sponsor, budget) = match self.purpose {
+            Purpose::Open => (tariff.declare(), terms.creator, None),
+            Purpose::Admit { .. } => {
+                (tariff.join(), terms.creator, Some(EntryBudget(terms.entry_budget)))
+            }
+            Purpose::Recheck => {
+                let asker_pays = terms.policy == ReverifyPolicy::Requester;
+                let sponsor = if asker_pays { caller.proof.wallet } else { terms.creator };
+                (tariff.reverify(self.room.members.len() as u64), sponsor, None)
+            }
+        };
+        let payment = caller.tender.as_ref().map(|tender| &tender.payment);
+        Order { room: self.room.id(), request: caller.request, price, sponsor, budget, payment }
+    }
+
     pub async fn get_verdicts(&self, attester: &dyn Attester) -> Result<Step, GateError> {
         let terms = &self.room.terms;
         let attest_one = async |wallet| {

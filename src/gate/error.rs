@@ -1,11 +1,15 @@
 use std::time::Duration;
 
 use crate::{
-    attest::AttestError, identity::IdentityError, primitives::Invalid, room::RoomError,
+    attest::AttestError,
+    billing::{BillingError, Credits},
+    identity::IdentityError,
+    primitives::Invalid,
+    room::RoomError,
     store::StoreError,
 };
 
-/// Why a call gave no answer. None of these costs anything.
+/// Why a call gave no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum GateError {
     #[error(transparent)]
@@ -19,7 +23,31 @@ pub enum GateError {
     #[error("{0}")]
     NoVerdict(String),
     #[error(transparent)]
+    Billing(BillingError),
+    #[error("this request is still being carried out, or its payment is still settling")]
+    Pending,
+    #[error("the call stalled, and was given up")]
+    TakenOver,
+    #[error("the result could no longer be published, so its price has come back as {credits}")]
+    Refunded { credits: Credits, cause: Option<RoomError> },
+    #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl GateError {
+    /// Whether it is certain that nothing was charged and nothing changed.
+    pub(super) fn took_nothing(&self) -> bool {
+        !matches!(self, Self::Pending | Self::TakenOver | Self::Refunded { .. } | Self::Store(_))
+    }
+}
+
+impl From<BillingError> for GateError {
+    fn from(error: BillingError) -> Self {
+        match error {
+            BillingError::Store(error) => Self::Store(error),
+            other => Self::Billing(other),
+        }
+    }
 }
 
 impl From<AttestError> for GateError {

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use alloy::primitives::B256;
 use serde::Deserialize;
 
 use super::{Gate, GateError};
@@ -15,7 +16,7 @@ use crate::primitives::Wallet;
 const WINDOW: Duration = Duration::from_secs(60);
 
 /// A smart wallet's signature is checked on each try of a request, so a challenge may need several.
-const CHAIN_CHECKS_PER_CHALLENGE: u64 = 4;
+const CHAIN_CHECKS_PER_CHALLENGE: u64 = 10;
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,8 +48,10 @@ impl From<IpAddr> for Requester {
 
 pub(super) enum Allowance {
     Challenges(Requester),
-    /// Signatures that only a chain can judge, which anyone can send.
-    ChainChecks(Requester),
+    Purchases(Requester),
+    /// Signatures that only a chain can judge. They count against their challenge, whose nonce
+    /// only its requester knows, so nobody can use up another's.
+    ChainChecks(B256),
     PaidCalls(Wallet),
 }
 
@@ -57,10 +60,8 @@ impl Gate {
         let Limits { challenges_per_minute, paid_calls_per_minute, .. } = self.limits;
         let (what, limit, who): (_, _, &(dyn fmt::Display + Sync)) = match &allowance {
             Allowance::Challenges(who) => ("challenges", challenges_per_minute, &who.0),
-            Allowance::ChainChecks(who) => {
-                let limit = challenges_per_minute.saturating_mul(CHAIN_CHECKS_PER_CHALLENGE);
-                ("signatures", limit, &who.0)
-            }
+            Allowance::Purchases(who) => ("claims", challenges_per_minute, &who.0),
+            Allowance::ChainChecks(nonce) => ("signatures", CHAIN_CHECKS_PER_CHALLENGE, nonce),
             Allowance::PaidCalls(wallet) => ("calls", paid_calls_per_minute, wallet),
         };
         let count = self.store.engine().count(&format!("{what}:{who}"), WINDOW).await?;

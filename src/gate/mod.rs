@@ -4,7 +4,10 @@ mod call;
 mod check;
 mod error;
 mod limits;
+mod memo;
+mod paid;
 mod publish;
+mod recovery;
 mod rooms;
 
 use std::{collections::HashSet, sync::Arc};
@@ -12,15 +15,18 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
-use self::{call::Command, check::Check, limits::Allowance, rooms::Rooms};
+use self::{call::Command, check::Check, limits::Allowance, recovery::Leases, rooms::Rooms};
 pub use self::{
     call::{Answer, Caller},
     error::GateError,
     limits::{Limits, Requester},
+    paid::Tender,
 };
 use crate::{
     attest::Attester,
-    identity::{Action, Challenge, Challenges},
+    billing::{Balance, Billing, Purchase},
+    condition::ChainId,
+    identity::{Action, Challenge, Challenges, IdentityError},
     primitives::{Clock, Invalid, Wallet},
     receipt::Receipt,
     room::{ChannelId, Declaration, Member, Room, SessionId, Step, Terms},
@@ -32,6 +38,8 @@ pub struct Gate {
     rooms: Rooms,
     challenges: Challenges,
     attester: Arc<dyn Attester>,
+    billing: Billing,
+    leases: Leases,
     limits: Limits,
     clock: Arc<dyn Clock>,
     /// The rooms in which this process is running a re-verify that will start the 60-second window.
@@ -44,6 +52,7 @@ impl Gate {
         store: Store,
         challenges: Challenges,
         attester: Arc<dyn Attester>,
+        billing: Billing,
         limits: Limits,
         clock: Arc<dyn Clock>,
     ) -> Arc<Self> {
@@ -52,6 +61,8 @@ impl Gate {
             store,
             challenges,
             attester,
+            billing,
+            leases: Leases::default(),
             limits,
             clock,
             reverifying: Mutex::default(),
@@ -66,7 +77,7 @@ impl Gate {
         action: Action,
         channel: Option<ChannelId>,
     ) -> Result<Challenge, GateError> {
-        if action == Action::Declare && channel.is_some() {
+        if matches!(action, Action::Declare | Action::Credits) && channel.is_some() {
             return Err(Invalid::field("channelId", "does not go with this action").into());
         }
         self.count(Allowance::Challenges(requester)).await?;
@@ -124,6 +135,30 @@ impl Gate {
     ) -> Result<Answer, GateError> {
         let step = Step::Leave { wallet: caller.proof.wallet };
         self.call(caller, Action::Leave, channel.session(), Command::Take(step)).await
+    }
+
+    pub async fn credits(&self, caller: Caller) -> Result<Balance, GateError> {
+        match self.authenticate(&caller, Action::Credits, SessionId::default()).await {
+            // Asking changes nothing, so a repeat needs no memory of the first answer.
+            Ok(_) | Err(GateError::Identity(IdentityError::Repeated)) => {}
+            Err(refusal) => return Err(refusal),
+        }
+        Ok(self.billing.ledger.balance(caller.proof.wallet).await?)
+    }
+
+    pub async fn claim_purchase(
+        &self,
+        requester: Requester,
+        chain: ChainId,
+        transaction: &str,
+    ) -> Result<Vec<Purchase>, GateError> {
+        self.billing.till()?;
+        self.count(Allowance::Purchases(requester)).await?;
+        Ok(self.billing.claim_purchase(chain, transaction).await?)
+    }
+
+    pub fn billing(&self) -> &Billing {
+        &self.billing
     }
 
     /// The room as it is stored now, started or not.

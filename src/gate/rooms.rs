@@ -4,21 +4,27 @@
 //! one small read shows whether the copy in memory is current. Members are kept in pages and
 //! receipts one to a record, so a join writes as little in a large room as in a small one.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    primitives::{Clock, Wallet},
+    primitives::{Clock, Timestamp, Wallet, json},
     receipt::Receipt,
-    room::{Admission, Change, Member, Past, Progress, Room, SessionId, Terms},
+    room::{Admission, Change, Member, Past, Progress, Room, SessionId, Step},
     store::{MAX_WRITE_ATTEMPTS, Partition, Record, Store, StoreError, Version, Write},
 };
 
 const HEAD: &str = "head";
 const TERMS: &str = "terms";
 const ADMISSIONS_PER_PAGE: u64 = 16;
+
+/// Strangers can be refused without end, so a refusal is remembered only for as long as an older
+/// verdict could still arrive.
+const REFUSAL_MEMORY: Duration = Duration::from_hours(1);
+/// A write that only deletes could not be read back, so closing a room leaves this for a moment.
+const CLOSED: (&str, Duration) = ("closed", Duration::from_secs(60));
 
 const CACHE_BYTES: u64 = 48 << 20;
 /// Few, so that one shard can hold the largest room.
@@ -36,14 +42,26 @@ struct Head {
 #[derive(Clone)]
 pub struct Loaded {
     pub room: Arc<Room>,
-    /// `None` for a room that is being opened.
-    version: Option<Version>,
+    version: Version,
 }
 
-impl Loaded {
-    pub fn unopened(terms: Arc<Terms>) -> Self {
-        Self { room: Arc::new(Room::empty(terms)), version: None }
-    }
+/// What an edit needs besides the room.
+pub struct Wanted<'a> {
+    /// The step to be judged. With [`Step::Open`], the room need not exist.
+    pub step: Option<&'a Step>,
+    /// The key of one more record of the room's partition, which must not change meanwhile.
+    pub record: Option<&'a str>,
+}
+
+pub struct Edit {
+    pub room: Option<Room>,
+    /// Of the step's applicant.
+    pub past: Past,
+    pub record: Option<Record>,
+    pub now: Timestamp,
+    pub changes: Vec<Change>,
+    /// For further records that have to be stored in the same write.
+    pub write: Write,
 }
 
 #[derive(Clone)]
@@ -51,8 +69,10 @@ struct RoughBytes;
 
 impl Weighter<SessionId, Loaded> for RoughBytes {
     fn weight(&self, _: &SessionId, Loaded { room, .. }: &Loaded) -> u64 {
+        // Parsed JSON takes many times the room of its text.
+        let terms = 1024 + 32 * json::to_vec(&room.terms.conditions).len();
         let invited = room.terms.allow.as_ref().map_or(0, BTreeSet::len);
-        (1024 * (1 + room.terms.conditions.len()) + 512 * room.members.len() + 32 * invited) as u64
+        (terms + 32 * invited + 512 * room.members.len()) as u64
     }
 }
 
@@ -85,8 +105,7 @@ impl Rooms {
         let mut head = self.store.get(&partition, HEAD).await?;
         for _ in 0..MAX_WRITE_ATTEMPTS {
             let Some(seen) = head else { return Ok(None) };
-            if let Some(cached) = self.cache.get(&id).filter(|it| it.version == Some(seen.version))
-            {
+            if let Some(cached) = self.cache.get(&id).filter(|it| it.version == seen.version) {
                 return Ok(self.unless_expired(cached));
             }
             let Head { progress, pages } = seen.decode()?;
@@ -96,7 +115,7 @@ impl Rooms {
             head = records.remove(0);
             if head.as_ref().is_some_and(|head| head.version == seen.version) {
                 let Some(room) = assemble(progress, records)? else { return Ok(None) };
-                let loaded = Loaded { room: Arc::new(room), version: Some(seen.version) };
+                let loaded = Loaded { room: Arc::new(room), version: seen.version };
                 self.cache.insert(id, loaded.clone());
                 return Ok(self.unless_expired(loaded));
             }
@@ -105,8 +124,7 @@ impl Rooms {
     }
 
     pub async fn past(&self, id: SessionId, wallet: Wallet) -> Result<Past, StoreError> {
-        let record = self.store.get(&partition(id), &past_key(wallet)).await?;
-        record.map_or(Ok(Past::default()), |record| record.decode())
+        Record::decode_or_default(self.store.get(&partition(id), &past_key(wallet)).await?)
     }
 
     /// Each member's receipt, or `None` for one that has been removed since the room was loaded.
@@ -123,35 +141,80 @@ impl Rooms {
             .collect())
     }
 
-    /// Stores `room` and its changes in place of `before`. `None` if another writer came between.
-    pub async fn save(
+    /// Gives `change` the room as it is stored, and stores what it makes of it, on condition that
+    /// the room is still the same. `change` runs again if another replica came between.
+    ///
+    /// It gives the room as it was left, or `None` if there is none now.
+    pub async fn edit<T, E: From<StoreError>>(
         &self,
-        before: &Loaded,
-        room: Room,
-        changes: Vec<Change>,
-    ) -> Result<Option<Arc<Room>>, StoreError> {
-        let (id, room) = (room.id(), Arc::new(room));
-        if room.progress.closed && before.version.is_none() {
-            return Ok(Some(room));
+        id: SessionId,
+        wanted: Wanted<'_>,
+        change: impl Fn(&mut Edit) -> Result<T, E>,
+    ) -> Result<(T, Option<Arc<Room>>), E> {
+        let _turn = self.store.turn(&partition(id)).await;
+        for _ in 0..MAX_WRITE_ATTEMPTS {
+            let before = self.load(id).await?;
+            let mut edit = self.begin(id, before.as_ref(), &wanted).await?;
+            let value = change(&mut edit)?;
+            if let Some(room) = self.save(id, before.map(|it| it.version), edit).await? {
+                return Ok((value, room));
+            }
         }
-        let mut write = Write::to(partition(id));
-        write.expect(HEAD, before.version);
-        if room.progress.closed {
-            write.delete(HEAD);
-            write.delete(TERMS);
-        } else {
-            put_head(&mut write, &room, before.version.is_none());
-        }
-        put_changes(&mut write, &room, changes);
+        Err(StoreError::Contended.into())
+    }
 
-        let version = Some(write.version());
-        if !self.store.commit(write).await? {
+    async fn begin(
+        &self,
+        id: SessionId,
+        before: Option<&Loaded>,
+        wanted: &Wanted<'_>,
+    ) -> Result<Edit, StoreError> {
+        let mut write = Write::to(partition(id));
+        let room = match (before, wanted.step) {
+            (Some(loaded), _) => Some(Room::clone(&loaded.room)),
+            (None, Some(Step::Open { terms, .. })) => Some(Room::empty(terms.clone())),
+            (None, _) => None,
+        };
+        if room.is_some() {
+            write.expect(HEAD, before.map(|loaded| loaded.version));
+        }
+        let past = match wanted.step.and_then(Step::applicant) {
+            Some(wallet) => self.past(id, wallet).await?,
+            None => Past::default(),
+        };
+        let mut record = None;
+        if let Some(key) = wanted.record {
+            record = self.store.get(&partition(id), key).await?;
+            write.expect(key, record.as_ref().map(|record| record.version));
+        }
+        Ok(Edit { room, past, record, now: self.clock.now(), changes: Vec::new(), write })
+    }
+
+    /// `None` if the write was refused.
+    async fn save(
+        &self,
+        id: SessionId,
+        before: Option<Version>,
+        Edit { room, changes, mut write, now, .. }: Edit,
+    ) -> Result<Option<Option<Arc<Room>>>, StoreError> {
+        if let Some(room) = &room {
+            if !room.is_closed() {
+                put_head(&mut write, room, before.is_none());
+            } else if before.is_some() {
+                write.put(CLOSED.0, Default::default(), Some(now + CLOSED.1));
+                write.delete(HEAD);
+                write.delete(TERMS);
+            }
+            put_changes(&mut write, room, changes, now);
+        }
+        let version = write.version();
+        if !write.is_empty() && !self.store.commit(write).await? {
             return Ok(None);
         }
-        if room.progress.closed {
-            self.cache.remove(&id);
-        } else {
-            self.cache.insert(id, Loaded { room: room.clone(), version });
+        let room = room.filter(|room| !room.is_closed()).map(Arc::new);
+        match &room {
+            Some(room) => self.cache.insert(id, Loaded { room: room.clone(), version }),
+            None => drop(self.cache.remove(&id)),
         }
         Ok(Some(room))
     }
@@ -182,7 +245,7 @@ fn put_head(write: &mut Write, room: &Room, is_new: bool) {
     }
 }
 
-fn put_changes(write: &mut Write, room: &Room, changes: Vec<Change>) {
+fn put_changes(write: &mut Write, room: &Room, changes: Vec<Change>, now: Timestamp) {
     let expires_at = Some(room.terms.expires_at);
     let mut touched_pages = BTreeSet::new();
     for change in changes {
@@ -195,7 +258,10 @@ fn put_changes(write: &mut Write, room: &Room, changes: Vec<Change>) {
                 write.delete(receipt_key(admission));
                 touched_pages.insert(page_of(admission));
             }
-            Change::Remembered(wallet, past) => write.put_json(past_key(wallet), &past, expires_at),
+            Change::Remembered(wallet, past) => {
+                let brief = past.last_admission.is_none().then_some(now + REFUSAL_MEMORY);
+                write.put_json(past_key(wallet), &past, brief.into_iter().chain(expires_at).min());
+            }
         }
     }
     for page in touched_pages {

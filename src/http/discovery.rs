@@ -10,7 +10,7 @@ use serde_json::Value;
 use utoipa::openapi::{OpenApi, Server};
 
 use super::App;
-use crate::primitives::json;
+use crate::{billing::Billing, primitives::json};
 
 /// The URL that `llms.txt` is written for. It is replaced by the deployment's own.
 const DEFAULT_URL: &str = "http://127.0.0.1:8402";
@@ -22,14 +22,36 @@ pub struct Documents {
 }
 
 impl Documents {
-    pub fn new(mut openapi: OpenApi, jwks: &Value, public_url: &str) -> Self {
+    pub fn new(mut openapi: OpenApi, jwks: &Value, public_url: &str, billing: &Billing) -> Self {
+        let guide = include_str!("../../llms.txt").replace(DEFAULT_URL, public_url);
         openapi.servers = Some(vec![Server::new(public_url)]);
         Self {
             openapi: json::to_vec(&openapi).into(),
             jwks: json::to_vec(jwks).into(),
-            llms: include_str!("../../llms.txt").replace(DEFAULT_URL, public_url).into(),
+            llms: format!("{guide}\n## Prices here\n\n{}", price_list(billing)).into(),
         }
     }
+}
+
+fn price_list(billing: &Billing) -> String {
+    let Ok(till) = billing.till() else { return "This service charges nothing.\n".into() };
+    let tariff = &till.tariff;
+    let chains: Vec<_> = billing.purchase_chains().map(|chain| chain.to_string()).collect();
+    let rates =
+        tariff.tiers.iter().map(|tier| format!("{} from ${}", tier.credits_per_dollar, tier.from));
+    let solana = till.solana_pay_to.map(|address| format!("- On Solana, send it to {address}.\n"));
+    format!(
+        "- Over x402: declare ${}, join ${}, re-verify ${} for each agent.\n\
+         - Credits for each $1: {}.\n\
+         - To buy credits, send USDC to {}. The chains: {}.\n{}",
+        tariff.declare,
+        tariff.join,
+        tariff.reverify_per_agent,
+        rates.collect::<Vec<_>>().join(", "),
+        till.pay_to.checksummed(),
+        chains.join(", "),
+        solana.unwrap_or_default(),
+    )
 }
 
 /// This document.

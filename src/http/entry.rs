@@ -11,14 +11,14 @@ use super::{
     App,
     error::ApiError,
     extract::{Detail, Post, Query},
-    openapi::SignedCallErrors,
+    openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
     roster,
 };
 use crate::{
     gate::Answer,
     identity::CHALLENGE_LIFETIME,
     receipt::Receipt,
-    room::{ChannelId, Declaration, Outcome},
+    room::{ChannelId, Declaration, Outcome, RoomError},
     wire::{
         ChallengeAnswer, ChallengeRequest, DeclareRequest, Declared, Forbidden, JoinAnswer,
         JoinRequest, JoinedLive, JoinedWaiting, NotMet, Refusal, RoomStatus,
@@ -54,10 +54,12 @@ pub async fn challenge(
 ///
 /// The creator is checked first, and is the room's first member.
 #[utoipa::path(post, path = "/api/skyeskiff/declare", tag = "rooms",
+    params(SignedCallHeaders),
     request_body = DeclareRequest,
     responses(
         (status = 200, description = "The room is open.", body = Declared),
         (status = 403, description = "The creator does not qualify. No room is opened.", body = NotMet),
+        PaidCallErrors,
         SignedCallErrors,
     ))]
 pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, ApiError> {
@@ -70,15 +72,17 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
         expires_in_secs: request.expires_in,
         policy: request.reverify_policy.unwrap_or_default(),
         allow: request.allow,
+        entry_budget: request.entry_budget,
     };
     let Answer { outcome, room } = app.gate.declare(caller, declared).await?;
     if let Outcome::NotMet(receipt) = outcome {
         return Ok(not_met(receipt));
     }
+    let room = room.ok_or(RoomError::NotFound)?;
     let terms = &room.terms;
     let declared = Declared {
         channel_id: terms.channel,
-        conditions_hash: terms.conditions_hash().to_string(),
+        conditions_hash: terms.conditions_hash.to_string(),
         capacity: terms.capacity,
         reverify_policy: terms.policy,
         expires_at: terms.expires_at,
@@ -92,13 +96,13 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
 /// The session starts with the join that fills the room. Earlier joiners find its id by reading
 /// the room with `channelId`.
 #[utoipa::path(post, path = "/api/skyeskiff/join", tag = "rooms",
-    params(Detail),
+    params(Detail, SignedCallHeaders),
     request_body = JoinRequest,
     responses(
         (status = 200, description = "The agent is in.", body = JoinAnswer),
         (status = 403, description = "A signed \"not met\", or the wallet is kicked or not invited.", body = Forbidden),
         (status = 404, description = "No such room.", body = Refusal),
-        (status = 409, description = "The room is full, or the wallet is already in.", body = Refusal),
+        PaidCallErrors,
         SignedCallErrors,
     ))]
 pub async fn join(
@@ -113,6 +117,7 @@ pub async fn join(
     if let Outcome::NotMet(receipt) = outcome {
         return Ok(not_met(receipt));
     }
+    let room = room.ok_or(RoomError::NotFound)?;
     let (reverify_policy, expires_at) = (room.terms.policy, room.terms.expires_at);
     let Some(session_id) = room.session() else {
         let waiting = JoinedWaiting {

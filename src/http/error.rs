@@ -1,14 +1,15 @@
 //! Every error's status, code and message, in one place.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json,
+    Extension, Json,
     http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 
 use crate::{
+    billing::{BillingError, Unpaid},
     gate::GateError,
     identity::IdentityError,
     primitives::Invalid,
@@ -20,14 +21,18 @@ use crate::{
 #[derive(Debug)]
 pub struct ApiError {
     status: StatusCode,
-    detail: ErrorDetail,
+    detail: Box<ErrorDetail>,
     retry_after: Option<Duration>,
+    /// For the x402 layer, which writes the quote.
+    unpaid: Option<Arc<Unpaid>>,
 }
+
+const SOON: Duration = Duration::from_secs(2);
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
         let detail = ErrorDetail { code: code.into(), message: message.to_string(), field: None };
-        Self { status, detail, retry_after: None }
+        Self { status, detail: Box::new(detail), retry_after: None, unpaid: None }
     }
 
     fn in_field(status: StatusCode, code: &str, fault: Invalid) -> Self {
@@ -39,6 +44,36 @@ impl ApiError {
     fn too_many(code: &str, reason: impl std::fmt::Display, wait: Duration) -> Self {
         let message = format!("{reason}: try again in {} s", whole_seconds(wait));
         Self { retry_after: Some(wait), ..Self::new(StatusCode::TOO_MANY_REQUESTS, code, message) }
+    }
+
+    fn not_yet(code: &str, message: impl ToString) -> Self {
+        Self {
+            retry_after: Some(SOON),
+            ..Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
+        }
+    }
+
+    fn pending(reason: impl std::fmt::Display) -> Self {
+        Self::not_yet(
+            "settlement_pending",
+            format!("{reason}: do not pay again, but repeat the same request"),
+        )
+    }
+
+    fn unpaid(unpaid: Unpaid) -> Self {
+        let (credits, dollars) = (unpaid.price.credits, unpaid.price.usdc);
+        let message = match (&unpaid.refusal, unpaid.quote.is_empty()) {
+            (Some(reason), _) => {
+                format!("the payment was refused ({reason}), and nothing was taken")
+            }
+            (None, true) => format!("this call costs {credits}: /llms.txt says how to buy them"),
+            (None, false) => format!(
+                "this call costs {credits} or ${dollars}: pay the x402 quote in the PAYMENT-REQUIRED \
+                 header, or buy credits as /llms.txt says"
+            ),
+        };
+        let error = Self::new(StatusCode::PAYMENT_REQUIRED, "payment_required", message);
+        Self { unpaid: Some(Arc::new(unpaid)), ..error }
     }
 
     fn no_verdict(cause: impl std::fmt::Display) -> Self {
@@ -57,7 +92,34 @@ impl From<GateError> for ApiError {
             }
             GateError::Room(error) => error.into(),
             GateError::NoVerdict(cause) => Self::no_verdict(cause),
+            GateError::Billing(error) => error.into(),
+            GateError::Pending => Self::pending(error),
+            GateError::TakenOver => Self::no_verdict(error),
+            GateError::Refunded { cause, .. } => {
+                let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
+                Self::new(StatusCode::CONFLICT, "refunded", format!("{error}{cause}"))
+            }
             GateError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<BillingError> for ApiError {
+    fn from(error: BillingError) -> Self {
+        use BillingError::*;
+        match error {
+            Unpaid(unpaid) => Self::unpaid(*unpaid),
+            PaymentUsed => Self::new(StatusCode::CONFLICT, "payment_used", error),
+            TooManyFailures { retry_after } => Self::too_many("rate_limited", error, retry_after),
+            FacilitatorUnavailable | Chain(_) => {
+                let message = format!("{error}. Nothing was taken or used up: try again later");
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "upstream_unavailable", message)
+            }
+            Invalid(fault) => fault.into(),
+            UnknownTransaction => Self::new(StatusCode::NOT_FOUND, "transaction_not_found", error),
+            TooShallow { .. } => Self::not_yet("confirmations_pending", error),
+            AlreadyClaimed => Self::new(StatusCode::CONFLICT, "already_claimed", error),
+            Store(error) => error.into(),
         }
     }
 }
@@ -75,6 +137,7 @@ impl From<IdentityError> for ApiError {
             Missing(field) => ("signature_required", field),
             MalformedSignature(_) | WrongSignature => ("invalid_signature", "signature"),
             UnknownChallenge | ChallengeForAnother(_) => ("invalid_challenge", "nonce"),
+            Repeated => return Self::pending(error),
             BaseNotServed | Chain(_) => return Self::no_verdict(error),
             Store(error) => return error.into(),
         };
@@ -97,6 +160,7 @@ impl From<RoomError> for ApiError {
             TooSoon { retry_after } => {
                 return Self::too_many("reverify_window", error, retry_after);
             }
+            EntryPending => return Self::pending(error),
             StaleVerdict => return Self::no_verdict(error),
         };
         Self::new(status, code, error)
@@ -115,8 +179,8 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let retry_after_sec = self.retry_after.map(whole_seconds);
         let header = retry_after_sec.map(|seconds| [(RETRY_AFTER, seconds)]);
-        let body = Refusal { ok: false, error: self.detail, retry_after_sec };
-        (self.status, header, Json(body)).into_response()
+        let body = Refusal { ok: false, error: *self.detail, retry_after_sec };
+        (self.status, header, self.unpaid.map(Extension), Json(body)).into_response()
     }
 }
 

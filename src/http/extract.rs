@@ -1,8 +1,11 @@
 //! Reading a request: its body, its query, and who sent it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
-use alloy::primitives::B256;
+use alloy::primitives::{B256, keccak256};
 use axum::{
     extract::{ConnectInfo, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, StatusCode, request::Parts},
@@ -15,9 +18,10 @@ use utoipa::IntoParams;
 
 use super::{App, error::ApiError};
 use crate::{
-    gate::{Caller, Requester},
+    gate::{Caller, Requester, Tender},
     identity::Proof,
     primitives::{Invalid, Wallet, json},
+    wire::IDEMPOTENCY_KEY,
 };
 
 const MAX_BODY_BYTES: usize = 256 * 1024;
@@ -35,6 +39,8 @@ pub struct Origin {
     pub requester: Requester,
     /// Of the path and the body in canonical form: spacing and key order do not count.
     request: B256,
+    idempotency_key: Option<B256>,
+    tender: Option<Arc<Tender>>,
 }
 
 impl Post {
@@ -54,8 +60,8 @@ impl Origin {
         nonce: Option<String>,
         signature: Option<String>,
     ) -> Caller {
-        let Self { requester, request } = self;
-        Caller { proof: Proof { wallet, nonce, signature }, requester, request }
+        let Self { request, idempotency_key, tender, .. } = self;
+        Caller { proof: Proof { wallet, nonce, signature }, request, idempotency_key, tender }
     }
 }
 
@@ -72,7 +78,11 @@ impl FromRequest<App> for Post {
                 Invalid::whole("the body was cut off").into()
             }
         })?;
-        let parsed = json::parse(&bytes.to_bytes());
+        let bytes = bytes.to_bytes();
+        if bytes.trim_ascii().is_empty() {
+            return Err(Invalid::whole("the body is empty: send a JSON object").into());
+        }
+        let parsed = json::parse(&bytes);
         let Value::Object(body) =
             parsed.map_err(|it| Invalid::whole(format!("the body is {it}")))?
         else {
@@ -85,6 +95,8 @@ impl FromRequest<App> for Post {
         let origin = Origin {
             requester: client_address(peer.ip(), &parts.headers, &app.trusted_proxies).into(),
             request: json::canonical_hash(&(parts.uri.path(), &body)),
+            idempotency_key: parts.headers.get(IDEMPOTENCY_KEY).map(keccak256),
+            tender: parts.extensions.get().cloned(),
         };
         Ok(Self { body, origin })
     }

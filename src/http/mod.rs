@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers translate between the wire and the gate, and hold no rules.
 
+mod credits;
 mod discovery;
 mod entry;
 mod error;
@@ -7,38 +8,55 @@ mod extract;
 mod openapi;
 mod roster;
 mod session;
+mod x402;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    http::{HeaderValue, StatusCode, header::CACHE_CONTROL},
+    http::{HeaderValue, Method, StatusCode, header},
+    middleware,
     response::{IntoResponse, Response},
 };
 use ipnet::IpNet;
 use serde_json::Value;
-use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer};
+use tower_http::{
+    catch_panic::CatchPanicLayer,
+    cors::{Any, CorsLayer},
+    set_header::SetResponseHeaderLayer,
+};
 use utoipa::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use self::{discovery::Documents, error::ApiError};
-use crate::gate::Gate;
+use crate::{
+    gate::Gate,
+    wire::{IDEMPOTENCY_KEY, PAYMENT_REQUIRED, PAYMENT_RESPONSE, PAYMENT_SIGNATURE},
+};
 
 pub struct AppState {
     gate: Arc<Gate>,
+    public_url: String,
     trusted_proxies: Vec<IpNet>,
     documents: Documents,
 }
 
 type App = Arc<AppState>;
 
-/// One list makes both the router and the OpenAPI document, so they cannot disagree.
-fn routes() -> OpenApiRouter<App> {
+// These lists make both the router and the OpenAPI document, so the two cannot disagree.
+
+fn paid_routes() -> OpenApiRouter<App> {
     OpenApiRouter::with_openapi(openapi::Frame::openapi())
-        .routes(routes!(entry::challenge))
         .routes(routes!(entry::declare))
         .routes(routes!(entry::join))
         .routes(routes!(session::read_session, session::act_on_session))
+}
+
+fn free_routes() -> OpenApiRouter<App> {
+    OpenApiRouter::default()
+        .routes(routes!(entry::challenge))
+        .routes(routes!(credits::buy_key))
+        .routes(routes!(credits::credits))
         .routes(routes!(discovery::openapi))
         .routes(routes!(discovery::jwks))
         .routes(routes!(discovery::llms))
@@ -46,26 +64,41 @@ fn routes() -> OpenApiRouter<App> {
 }
 
 pub fn openapi_document() -> utoipa::openapi::OpenApi {
-    routes().into_openapi()
+    paid_routes().merge(free_routes()).into_openapi()
 }
 
 /// The router needs each connection's peer: serve it with `ConnectInfo<SocketAddr>`.
 pub fn router(
     gate: Arc<Gate>,
     jwks: &Value,
-    public_url: &str,
+    public_url: String,
     trusted_proxies: Vec<IpNet>,
 ) -> Router {
-    let (router, openapi) = routes().split_for_parts();
-    let documents = Documents::new(openapi, jwks, public_url);
-    // A cached roster could show a member who has been removed.
+    let documents = Documents::new(openapi_document(), jwks, &public_url, gate.billing());
+    let app = Arc::new(AppState { gate, public_url, trusted_proxies, documents });
+    // A cached roster could show a member who has been removed, and a paid answer is its payer's.
     let no_store = HeaderValue::from_static("no-store");
-    router
+    Router::from(paid_routes())
+        .route_layer(middleware::from_fn_with_state(app.clone(), x402::exchange_headers))
+        .merge(free_routes())
         .fallback(no_such_path)
         .method_not_allowed_fallback(no_such_method)
         .layer(CatchPanicLayer::custom(internal_error))
-        .layer(SetResponseHeaderLayer::if_not_present(CACHE_CONTROL, no_store))
-        .with_state(Arc::new(AppState { gate, trusted_proxies, documents }))
+        .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, no_store))
+        .layer(cors())
+        .with_state(app)
+}
+
+/// Any page may call: there are no cookies, so a request has no authority but what it carries.
+fn cors() -> CorsLayer {
+    // The official x402 clients put this response header on their paid retry.
+    let misplaced = header::ACCESS_CONTROL_EXPOSE_HEADERS;
+    CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers([header::CONTENT_TYPE, PAYMENT_SIGNATURE, IDEMPOTENCY_KEY, misplaced])
+        .expose_headers([PAYMENT_REQUIRED, PAYMENT_RESPONSE, header::RETRY_AFTER])
+        .max_age(Duration::from_hours(1))
 }
 
 async fn no_such_path() -> ApiError {

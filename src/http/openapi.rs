@@ -1,6 +1,6 @@
 //! The parts of the OpenAPI document that belong to no one route.
 
-use utoipa::{IntoResponses, OpenApi};
+use utoipa::{IntoParams, IntoResponses, OpenApi};
 
 use crate::wire::Refusal;
 
@@ -14,6 +14,7 @@ use crate::wire::Refusal;
     ),
     tags(
         (name = "rooms", description = "Open, join, read and re-check rooms."),
+        (name = "credits", description = "Buy credits, and read a balance."),
         (name = "service", description = "About this deployment."),
     )
 )]
@@ -35,7 +36,33 @@ pub enum SignedCallErrors {
     /// A rate limit, or the 60 seconds between re-verifies.
     #[response(status = 429, headers(("Retry-After" = u64, description = "Seconds to wait.")))]
     TooMany(Refusal),
-    /// No verdict, which means not cleared. Try again later.
+    /// No verdict, which means not cleared; or a payment that is still settling. Try again later.
     #[response(status = 503)]
     Unavailable(Refusal),
+}
+
+#[derive(IntoResponses)]
+#[expect(dead_code, reason = "it only describes responses")]
+pub enum PaidCallErrors {
+    /// There are no credits to use. Send the same request again with a payment.
+    #[response(status = 402, headers(
+        ("PAYMENT-REQUIRED" = String, description = "An x402 v2 quote: JSON in base64."),
+        ("PAYMENT-RESPONSE" = String, description = "Why a settlement failed: JSON in base64."),
+    ))]
+    Unpaid(Refusal),
+    /// The room is full, the wallet is already in, or the payment has been used.
+    #[response(status = 409)]
+    Conflict(Refusal),
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it only describes parameters")]
+pub struct SignedCallHeaders {
+    /// An x402 v2 payment: JSON in base64. Once it has settled, the answer has `PAYMENT-RESPONSE`.
+    #[param(rename = "PAYMENT-SIGNATURE", nullable = false)]
+    payment: Option<String>,
+    /// With the same key and the same body, a completed call's outcome is given again, free.
+    #[param(rename = "Idempotency-Key", nullable = false)]
+    idempotency_key: Option<String>,
 }

@@ -15,7 +15,7 @@ use super::{
     App,
     error::ApiError,
     extract::{Detail, Post, Query},
-    openapi::SignedCallErrors,
+    openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
     roster,
 };
 use crate::{
@@ -55,10 +55,9 @@ pub async fn read_session(
     Query(detail): Query<Detail>,
 ) -> Result<Response, ApiError> {
     match (lookup.id, lookup.channel_id) {
-        (Some(id), None) => match app.gate.room(SessionId::or_unknown(&id)).await? {
-            Some(room) => session(&app, room, detail, None).await,
-            None => Ok(Json(NoSession::default()).into_response()),
-        },
+        (Some(id), None) => {
+            session(&app, app.gate.room(SessionId::or_unknown(&id)).await?, detail, None).await
+        }
         (None, Some(channel)) => {
             let room = app.gate.room(ChannelId::or_unknown(&channel).session()).await?;
             Ok(Json(status(&app, room.as_deref().ok_or(RoomError::NotFound)?)).into_response())
@@ -73,12 +72,13 @@ pub async fn read_session(
 /// cannot complete, nobody is removed. Only the creator kicks, and a kicked wallet stays out.
 /// When the creator leaves, the room closes.
 #[utoipa::path(post, path = "/api/skyeskiff/session", tag = "rooms",
-    params(Detail),
+    params(Detail, SignedCallHeaders),
     request_body = SessionRequest,
     responses(
         (status = 200, description = "Done.", body = SessionActionAnswer),
         (status = 403, description = "The wallet may not do this.", body = Refusal),
         (status = 404, description = "No such room, or no such member to kick.", body = Refusal),
+        PaidCallErrors,
         SignedCallErrors,
     ))]
 pub async fn act_on_session(
@@ -87,7 +87,9 @@ pub async fn act_on_session(
     post: Post,
 ) -> Result<Response, ApiError> {
     let action = post.body.get("action").filter(|action| !action.is_null());
-    match action.map_or(Some("reverify"), Value::as_str) {
+    // A kick or a leave that lacks its action would otherwise be told that it lacks a session id.
+    let is_by_channel = post.body.contains_key("channelId") && !post.body.contains_key("sessionId");
+    match action.map_or((!is_by_channel).then_some("reverify"), Value::as_str) {
         Some("reverify") => reverify(app, post, detail).await,
         Some("kick") => Ok(Json(kick(app, post).await?).into_response()),
         Some("leave") => Ok(Json(leave(app, post).await?).into_response()),
@@ -111,27 +113,32 @@ async fn kick(app: App, post: Post) -> Result<Kicked, ApiError> {
     let Answer { room, .. } = app.gate.kick(caller, channel, request.wallet).await?;
     Ok(Kicked {
         kicked: request.wallet,
-        remaining_agents: room.members.len(),
-        channel_closed: room.progress.closed.then_some(true),
+        remaining_agents: headcount(room.as_deref()),
+        channel_closed: room.is_none().then_some(true),
     })
 }
 
 async fn leave(app: App, post: Post) -> Result<Left, ApiError> {
     let (request, origin): (LeaveRequest, _) = post.decode()?;
     let caller = origin.signed(request.wallet, request.nonce, request.signature);
-    let Answer { room, .. } =
+    let Answer { outcome, room } =
         app.gate.leave(caller, ChannelId::or_unknown(&request.channel_id)).await?;
     Ok(Left {
         left: request.wallet,
-        remaining_agents: (request.wallet != room.terms.creator).then_some(room.members.len()),
-        channel_closed: room.progress.closed.then_some(true),
+        remaining_agents: (!matches!(outcome, Outcome::Closed))
+            .then_some(headcount(room.as_deref())),
+        channel_closed: room.is_none().then_some(true),
     })
+}
+
+fn headcount(room: Option<&Room>) -> usize {
+    room.map_or(0, |room| room.members.len())
 }
 
 /// `ejected` is given after a re-verify, even if it is empty.
 async fn session(
     app: &App,
-    room: Arc<Room>,
+    room: Option<Arc<Room>>,
     detail: Detail,
     ejected: Option<Vec<Ejected>>,
 ) -> Result<Response, ApiError> {
@@ -140,20 +147,22 @@ async fn session(
     };
     let (ejected, ejected_receipts) =
         ejected.map(|all| all.into_iter().map(listed).unzip()).unzip();
-    let (terms, jwks_url) = (room.terms.clone(), app.gate.jwks_url().to_owned());
+    let jwks_url = app.gate.jwks_url().to_owned();
 
-    let Some(issued_at) = room.progress.started_at.filter(|_| !room.progress.closed) else {
+    let Some((issued_at, room)) = room.and_then(|room| Some((room.progress.started_at?, room)))
+    else {
         let jwks_url = ejected.is_some().then_some(jwks_url);
         let ended = NoSession { valid: false, ejected, ejected_receipts, jwks_url };
         return Ok(Json(ended).into_response());
     };
+    let terms = &room.terms;
     let session = Session {
         agents: Vec::new(),
         valid: true,
         ejected,
         ejected_receipts,
         conditions: terms.conditions.clone(),
-        conditions_hash: terms.conditions_hash().to_string(),
+        conditions_hash: terms.conditions_hash.to_string(),
         capacity: terms.capacity,
         reverify_policy: terms.policy,
         issued_at,
@@ -173,7 +182,7 @@ fn status(app: &App, room: &Room) -> Channel {
         capacity: terms.capacity,
         reverify_policy: terms.policy,
         conditions: terms.conditions.clone(),
-        conditions_hash: terms.conditions_hash().to_string(),
+        conditions_hash: terms.conditions_hash.to_string(),
         expires_at: terms.expires_at,
         jwks_url: app.gate.jwks_url().to_owned(),
     }

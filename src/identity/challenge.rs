@@ -9,9 +9,9 @@ use alloy::primitives::{B256, eip191_hash_message};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Action, IdentityError, WalletSignature, message::Message};
+use super::{Action, IdentityError, message::Message};
 use crate::{
-    chain::Chains,
+    chain::{Chains, WalletSignature},
     condition::ChainId,
     primitives::{Clock, Timestamp, Wallet},
     room::{ChannelId, SessionId},
@@ -42,6 +42,7 @@ pub struct Claim {
     pub room: SessionId,
     /// The hash of the request's path and whole body.
     pub request: B256,
+    pub idempotency_key: Option<B256>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,15 +55,20 @@ struct Stored {
     expires_at: Timestamp,
     only_room: Option<SessionId>,
     only_request: Option<B256>,
+    /// The last try got a quote, and has been counted against the rate limit.
+    quoted: bool,
+    /// Set once a request with an idempotency key has spent it. Without one, it is just deleted.
+    spent_under_key: Option<B256>,
 }
 
 /// An open challenge that fits a request. Its signature has yet to be checked.
 pub struct Unspent {
+    pub nonce: B256,
     partition: Partition,
     version: Version,
     stored: Stored,
     signature: WalletSignature,
-    request: B256,
+    claim: Claim,
     is_signed_by_key: bool,
 }
 
@@ -77,6 +83,12 @@ impl Unspent {
 pub struct Spent {
     partition: Partition,
     stored: Stored,
+}
+
+impl Spent {
+    pub fn follows_a_quote(&self) -> bool {
+        self.stored.quoted
+    }
 }
 
 pub struct Challenges {
@@ -110,6 +122,8 @@ impl Challenges {
             expires_at,
             only_room: channel.map(ChannelId::session),
             only_request: None,
+            quoted: false,
+            spent_under_key: None,
         };
         self.open(partition(nonce), &stored).await?;
         Ok(Challenge { message, nonce })
@@ -129,6 +143,15 @@ impl Challenges {
         if stored.expires_at <= self.clock.now() {
             return Err(IdentityError::UnknownChallenge);
         }
+        if stored.spent_under_key.is_some() {
+            let spender = (stored.only_request, stored.spent_under_key);
+            let is_repeat = spender == (Some(claim.request), claim.idempotency_key);
+            return Err(if is_repeat {
+                IdentityError::Repeated
+            } else {
+                IdentityError::UnknownChallenge
+            });
+        }
         let mismatches = [
             ("wallet", stored.wallet != proof.wallet),
             ("action", stored.action != claim.action),
@@ -139,12 +162,13 @@ impl Challenges {
             return Err(IdentityError::ChallengeForAnother(what));
         }
         Ok(Unspent {
+            nonce,
             is_signed_by_key: signature.is_by_key_of(stored.wallet, stored.digest),
             partition,
             version: record.version,
             stored,
             signature,
-            request: claim.request,
+            claim,
         })
     }
 
@@ -153,19 +177,26 @@ impl Challenges {
         if challenge.needs_chain() {
             self.ask_contract(&challenge).await?;
         }
-        let Unspent { partition, version, stored, request, .. } = challenge;
+        let Unspent { partition, version, stored, claim, .. } = challenge;
+        let (only_request, spent_under_key) = (Some(claim.request), claim.idempotency_key);
+        let stored = Stored { only_request, spent_under_key, ..stored };
         let mut write = Write::to(partition.clone());
         write.expect(KEY, Some(version));
-        write.delete(KEY);
-        if !self.store.commit(write).await? {
-            return Err(IdentityError::UnknownChallenge);
+        match spent_under_key {
+            Some(_) => write.put_json(KEY, &stored, Some(stored.expires_at)),
+            None => write.delete(KEY),
         }
-        Ok(Spent { partition, stored: Stored { only_request: Some(request), ..stored } })
+        if self.store.commit(write).await? {
+            return Ok(Spent { partition, stored });
+        }
+        // A copy of the request got there first.
+        Err(spent_under_key.map_or(IdentityError::UnknownChallenge, |_| IdentityError::Repeated))
     }
 
     /// Lets the identical request, and no other, try again.
-    pub async fn reopen(&self, challenge: Spent) -> Result<(), StoreError> {
-        self.open(challenge.partition, &challenge.stored).await
+    pub async fn reopen(&self, challenge: Spent, quoted: bool) -> Result<(), StoreError> {
+        let stored = Stored { quoted, spent_under_key: None, ..challenge.stored };
+        self.open(challenge.partition, &stored).await
     }
 
     async fn open(&self, partition: Partition, stored: &Stored) -> Result<(), StoreError> {

@@ -20,6 +20,7 @@ pub enum Action {
     Reverify,
     Kick,
     Leave,
+    Credits,
 }
 
 impl fmt::Display for Action {

@@ -2,12 +2,10 @@
 
 mod challenge;
 mod message;
-mod signature;
 
 pub use self::{
     challenge::{CHALLENGE_LIFETIME, Challenge, Challenges, Claim, Proof, Spent, Unspent},
     message::Action,
-    signature::WalletSignature,
 };
 use crate::{chain::ChainUnavailable, store::StoreError};
 
@@ -19,6 +17,9 @@ pub enum IdentityError {
     MalformedSignature(&'static str),
     #[error("names no open challenge: each lasts 120 s and works once, so ask for a new one")]
     UnknownChallenge,
+    /// The identical request, with the same idempotency key, has spent the challenge.
+    #[error("the same request is still being carried out")]
+    Repeated,
     #[error("belongs to a challenge for another {0}: ask for a new one")]
     ChallengeForAnother(&'static str),
     #[error("is not this wallet's signature of the challenge's message, exactly as returned")]

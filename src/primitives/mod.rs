@@ -3,11 +3,13 @@
 mod invalid;
 pub mod json;
 mod secret;
+mod solana;
 mod time;
 mod wallet;
 
 pub use invalid::Invalid;
 pub use secret::Secret;
+pub use solana::SolanaAddress;
 pub use time::{Clock, SystemClock, Timestamp};
 pub use wallet::{Wallet, parse_address};
 

@@ -95,6 +95,21 @@ impl SigningKeys {
     }
 }
 
+/// A public key as it stays published after a rotation: under its RFC 7638 thumbprint, since its
+/// successor has taken its name.
+pub fn retired(jwk: &Value) -> Value {
+    let mut retired = jwk.clone();
+    retired["kid"] = thumbprint(jwk).into();
+    retired
+}
+
+fn thumbprint(jwk: &Value) -> String {
+    let members: &[&str] =
+        if jwk["kty"] == "AKP" { &["alg", "kty", "pub"] } else { &["crv", "kty", "x", "y"] };
+    let required: Value = members.iter().map(|name| (*name, jwk[name].clone())).collect();
+    BASE64_URL_SAFE_NO_PAD.encode(crate::primitives::json::canonical_hash(&required))
+}
+
 /// The usable keys of a JWKS. Entries of other kinds are skipped, as RFC 7517 asks.
 #[derive(Default)]
 pub struct KeySet(Vec<PublicKey>);
@@ -103,6 +118,7 @@ struct PublicKey {
     kid: String,
     algorithm: Algorithm,
     key: ParsedPublicKey,
+    is_retired: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,11 +128,18 @@ pub(super) enum SignatureFault {
 }
 
 impl KeySet {
+    /// Without the retired keys: for receipts that are supposed to have been signed just now.
+    pub fn current(mut self) -> Self {
+        self.0.retain(|key| !key.is_retired);
+        self
+    }
+
     pub fn from_jwks(jwks: &Value) -> Result<Self, KeyError> {
         let entries = jwks["keys"].as_array().ok_or(KeyError::NotAKeySet)?;
         Ok(Self(entries.iter().filter_map(PublicKey::from_jwk).collect()))
     }
 
+    /// A receipt names a scheme and not a key, so after the key of that name the retired ones are tried.
     pub(super) fn verify(
         &self,
         kid: &str,
@@ -124,9 +147,11 @@ impl KeySet {
         message: &[u8],
         signature: &[u8],
     ) -> Result<(), SignatureFault> {
-        let named = self.0.iter().find(|key| key.kid == kid && key.algorithm == algorithm);
-        let key = &named.ok_or(SignatureFault::UnknownKey)?.key;
-        key.verify_sig(message, signature).map_err(|_| SignatureFault::Mismatch)
+        let fitting = || self.0.iter().filter(|key| key.algorithm == algorithm);
+        let named = fitting().find(|key| key.kid == kid).ok_or(SignatureFault::UnknownKey)?;
+        let mut candidates = [named].into_iter().chain(fitting().filter(|key| key.is_retired));
+        let verifies = candidates.any(|it| it.key.verify_sig(message, signature).is_ok());
+        if verifies { Ok(()) } else { Err(SignatureFault::Mismatch) }
     }
 }
 
@@ -142,6 +167,7 @@ impl PublicKey {
         } else {
             return None;
         };
-        Some(Self { kid: jwk["kid"].as_str()?.to_owned(), algorithm, key: key.ok()? })
+        let kid = jwk["kid"].as_str()?.to_owned();
+        Some(Self { is_retired: kid == thumbprint(jwk), kid, algorithm, key: key.ok()? })
     }
 }

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 pub use self::{
     issue::{ConditionResult, Issuer},
-    keys::{KeyError, KeySet, SigningKeys},
+    keys::{KeyError, KeySet, SigningKeys, retired},
     verdict::{Anchor, Verdict},
     verify::{NotAReceipt, Policy, PostQuantum, Report, Statement, verify},
 };

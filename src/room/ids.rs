@@ -1,4 +1,5 @@
-//! A room's two names. Whoever knows the channel id may ask to join; the session id only reads.
+//! A room has two names: whoever knows the channel id may ask to join, and the session id only
+//! reads. A call id names one attempt at a paid call.
 
 use std::{fmt, str::FromStr};
 
@@ -41,6 +42,13 @@ macro_rules! prefixed_id {
 
 prefixed_id!(ChannelId, "ch_");
 prefixed_id!(SessionId, "ses_");
+prefixed_id!(CallId, "call_");
+
+impl CallId {
+    pub fn random() -> Self {
+        Self(B128::new(rand::random()))
+    }
+}
 
 impl ChannelId {
     /// One declare can thus open only one room, however often it is carried out. The request

@@ -3,6 +3,7 @@
 //! This file says who may ask for what. [`step`] says what an answer then does to the room.
 
 mod ids;
+mod reservation;
 mod step;
 mod terms;
 
@@ -11,7 +12,8 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    ids::{ChannelId, SessionId},
+    ids::{CallId, ChannelId, SessionId},
+    reservation::Reservation,
     step::{Change, Ejected, Outcome, Step},
     terms::{Declaration, ReverifyPolicy, Terms},
 };
@@ -43,6 +45,8 @@ pub enum RoomError {
     NobodyToKick,
     #[error("this room allows one re-verify in 60 seconds")]
     TooSoon { retry_after: Duration },
+    #[error("a payment for this wallet's entry is still settling")]
+    EntryPending,
     #[error("the room has seen a later state than this check did")]
     StaleVerdict,
 }
@@ -78,7 +82,7 @@ pub struct Progress {
     /// When the session started. It then stays live, below capacity too.
     pub started_at: Option<Timestamp>,
     pub reverified_at: Option<Timestamp>,
-    pub closed: bool,
+    pub reservations: Vec<Reservation>,
 }
 
 #[derive(Debug, Clone)]
@@ -99,6 +103,11 @@ impl Room {
         self.terms.channel.session()
     }
 
+    /// A room with nobody in it is not stored.
+    pub fn is_closed(&self) -> bool {
+        self.members.is_empty()
+    }
+
     /// `None` until the session has started.
     pub fn session(&self) -> Option<SessionId> {
         self.progress.started_at.map(|_| self.id())
@@ -108,11 +117,18 @@ impl Room {
         self.members.iter().map(Arc::as_ref).find(|member| member.wallet == wallet)
     }
 
-    pub fn ensure_may_join(&self, wallet: Wallet, past: &Past) -> Result<(), RoomError> {
+    pub fn ensure_may_join(
+        &self,
+        wallet: Wallet,
+        past: &Past,
+        now: Timestamp,
+    ) -> Result<(), RoomError> {
         ensure(self.terms.invites(wallet), RoomError::NotInvited)?;
         ensure(!past.kicked, RoomError::Kicked)?;
         ensure(self.member(wallet).is_none(), RoomError::AlreadyMember)?;
-        ensure(self.members.len() < self.terms.capacity, RoomError::Full)
+        ensure(self.reserved_seats(now).all(|holder| holder != wallet), RoomError::EntryPending)?;
+        let taken = self.members.len() + self.reserved_seats(now).count();
+        ensure(taken < self.terms.capacity, RoomError::Full)
     }
 
     pub fn ensure_may_reverify(&self, asker: Wallet, now: Timestamp) -> Result<(), RoomError> {
@@ -126,9 +142,10 @@ impl Room {
     }
 
     fn ensure_outside_window(&self, now: Timestamp) -> Result<(), RoomError> {
-        match (self.terms.policy, self.progress.reverified_at) {
-            (ReverifyPolicy::Members, Some(last)) if now < last + REVERIFY_WINDOW => {
-                Err(RoomError::TooSoon { retry_after: (last + REVERIFY_WINDOW).since(now) })
+        let window_ends = self.progress.reverified_at.map(|last| last + REVERIFY_WINDOW);
+        match (self.terms.policy, window_ends.max(self.window_reserved_until())) {
+            (ReverifyPolicy::Members, Some(end)) if now < end => {
+                Err(RoomError::TooSoon { retry_after: end.since(now) })
             }
             _ => Ok(()),
         }

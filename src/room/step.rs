@@ -13,7 +13,8 @@ use crate::{
     receipt::{Receipt, Verdict},
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Step {
     Open {
         terms: Arc<Terms>,
@@ -47,12 +48,15 @@ impl Step {
 }
 
 /// What the caller is told.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Outcome {
     Admitted,
     NotMet(Receipt),
     Rechecked(Vec<Ejected>),
     Removed,
+    /// The creator has left.
+    Closed,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -81,7 +85,7 @@ impl Room {
         match step {
             Step::Open { .. } => ensure(self.members.is_empty(), RoomError::AlreadyMember),
             Step::Admit { after, verdict } => {
-                self.ensure_may_join(verdict.wallet, past)?;
+                self.ensure_may_join(verdict.wallet, past, now)?;
                 // Otherwise a slow join could undo an ejection or a leave that overtook it.
                 let overtaken = *after != past.last_admission;
                 ensure(
@@ -108,7 +112,30 @@ impl Room {
         }
     }
 
-    /// Takes a step that [`Self::ensure_ready_for`] has passed.
+    /// Whether a step that was ready when it was staged, and has been paid for since, still stands.
+    /// A refusal always does, and a recheck is merged as far as it still applies.
+    pub fn ensure_still_ready_for(
+        &self,
+        step: &Step,
+        past: &Past,
+        now: Timestamp,
+    ) -> Result<(), RoomError> {
+        match step {
+            Step::Open { verdict, .. } | Step::Admit { verdict, .. } => {
+                if !self.terms.are_satisfied_by(verdict) {
+                    return Ok(());
+                }
+                ensure(now < verdict.expires_at, RoomError::StaleVerdict)?;
+                self.ensure_ready_for(step, past, now)
+            }
+            Step::Recheck { verdicts } => {
+                ensure(verdicts.iter().all(|(_, it)| now < it.expires_at), RoomError::StaleVerdict)
+            }
+            Step::Kick { .. } | Step::Leave { .. } => self.ensure_ready_for(step, past, now),
+        }
+    }
+
+    /// Takes a step that the room has been found ready for.
     pub fn take(&mut self, step: &Step, past: &Past, now: Timestamp) -> (Outcome, Vec<Change>) {
         let mut changes = Vec::new();
         let outcome = match step {
@@ -118,12 +145,11 @@ impl Room {
             Step::Recheck { verdicts } => self.recheck(verdicts, now, &mut changes),
             Step::Leave { wallet } if *wallet == self.terms.creator => {
                 changes.extend(self.members.drain(..).map(|it| Change::Unseated(it.admission)));
-                Outcome::Removed
+                Outcome::Closed
             }
             Step::Leave { wallet } => self.remove(*wallet, false, &mut changes),
             Step::Kick { wallet, .. } => self.remove(*wallet, true, &mut changes),
         };
-        self.progress.closed = self.members.is_empty();
         (outcome, changes)
     }
 
@@ -135,8 +161,11 @@ impl Room {
         changes: &mut Vec<Change>,
     ) -> Outcome {
         if !self.terms.are_satisfied_by(verdict) {
-            let past = Past { anchor: verdict.anchor.clone(), ..past.clone() };
-            changes.push(Change::Remembered(verdict.wallet, past));
+            // A room that never opens has nothing to remember.
+            if !self.is_closed() && !verdict.anchor.is_behind(&past.anchor) {
+                let past = Past { anchor: verdict.anchor.clone(), ..past.clone() };
+                changes.push(Change::Remembered(verdict.wallet, past));
+            }
             return Outcome::NotMet(verdict.receipt.clone());
         }
         let admission = self.progress.next_admission;
@@ -158,6 +187,9 @@ impl Room {
         let (mut ejected, mut unseated) = (Vec::new(), Vec::new());
         for (admission, verdict) in verdicts {
             let Some(at) = self.position(*admission) else { continue };
+            if verdict.anchor.is_behind(&self.members[at].anchor) {
+                continue;
+            }
             if self.terms.are_satisfied_by(verdict) {
                 self.members[at] = seat(*admission, verdict, changes);
             } else {

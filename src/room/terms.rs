@@ -38,6 +38,7 @@ pub struct Declaration {
     pub expires_in_secs: Option<u64>,
     pub policy: ReverifyPolicy,
     pub allow: Option<Vec<Wallet>>,
+    pub entry_budget: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -46,10 +47,13 @@ pub struct Terms {
     pub channel: ChannelId,
     pub creator: Wallet,
     pub conditions: Vec<Condition>,
+    pub conditions_hash: B256,
     pub capacity: usize,
     pub auto_start: bool,
     pub policy: ReverifyPolicy,
     pub allow: Option<BTreeSet<Wallet>>,
+    /// How many joins a day, refused ones included, the creator's credits pay for.
+    pub entry_budget: u64,
     pub expires_at: Timestamp,
 }
 
@@ -68,22 +72,23 @@ impl Terms {
         if declared.allow.as_ref().is_some_and(Vec::is_empty) {
             return Err(Invalid::field("allow", "is empty, so nobody could join: leave it out"));
         }
+        let conditions = condition::parse_each(declared.conditions, Condition::new)?;
         let capacity = declared.capacity.unwrap_or(DEFAULT_CAPACITY);
         let lifetime = declared.expires_in_secs.unwrap_or(DEFAULT_LIFETIME_SECS);
         Ok(Self {
             channel,
             creator,
-            conditions: condition::parse_each(declared.conditions, Condition::new)?,
+            conditions_hash: json::canonical_hash(&conditions),
+            conditions,
             capacity: within("capacity", capacity, 2..=max_capacity as u64)? as usize,
             auto_start: declared.auto_start,
             policy: declared.policy,
             allow: declared.allow.map(BTreeSet::from_iter),
+            entry_budget: declared
+                .entry_budget
+                .unwrap_or(capacity.saturating_mul(2).saturating_add(10)),
             expires_at: now + Duration::from_secs(within("expiresIn", lifetime, LIFETIME_SECS)?),
         })
-    }
-
-    pub fn conditions_hash(&self) -> B256 {
-        json::canonical_hash(&self.conditions)
     }
 
     pub fn invites(&self, wallet: Wallet) -> bool {

@@ -15,13 +15,14 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
+    billing::{Usdc, usdc::USDC_TOKENS},
     chain::Rpc,
     outbound,
-    primitives::{Secret, bytecode},
+    primitives::{Secret, Wallet, bytecode},
 };
 
 /// Where USDC is on Base, so that real conditions work unchanged.
-pub const USDC: Address = address!("0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913");
+pub const USDC: Address = USDC_TOKENS[0].address;
 pub const NFT: Address = address!("0x0000000000000000000000000000000000000721");
 /// Buys whatever is sold, and pays for minting.
 pub const MARKET: Address = address!("0x000000000000000000000000000000000000bEEF");
@@ -29,6 +30,7 @@ pub const MARKET: Address = address!("0x000000000000000000000000000000000000bEEF
 const TOKEN_CODE: &[u8] = bytecode!("TestToken.hex");
 const NFT_CODE: &[u8] = bytecode!("TestNft.hex");
 
+const PURCHASE_DEPTH: u64 = USDC_TOKENS[0].confirmations;
 const GAS_MONEY_WEI: u64 = 10_000_000_000_000_000_000;
 const GAS_LIMIT: u64 = 6_000_000;
 const UNTIL_MINED: ConstantBuilder =
@@ -85,6 +87,22 @@ impl DevChain {
 
     pub async fn transfer_usdc(&self, from: Address, to: Address, value: U256) -> Result<Mined> {
         self.send(from, USDC, &Token::transferCall { to, value }).await
+    }
+
+    /// A transfer, and enough blocks on top for it to be claimed as credits at once.
+    pub async fn pay(&self, from: Address, to: Address, amount: Usdc) -> Result<B256> {
+        let payment = self.transfer_usdc(from, to, amount.base_units()).await?;
+        self.mine(PURCHASE_DEPTH).await?;
+        Ok(payment.transaction_hash)
+    }
+
+    /// The blocks all get the present time, so that the chain's clock does not run ahead.
+    pub async fn mine(&self, blocks: u64) -> Result<()> {
+        self.request::<Value>("anvil_mine", [blocks, 0]).await.map(drop)
+    }
+
+    pub async fn usdc_of(&self, wallet: Wallet) -> Result<Usdc> {
+        self.balance_of(USDC, wallet.address()).await.map(Usdc::saturating_from)
     }
 
     pub async fn mint_nft(&self, to: Address) -> Result<Mined> {

@@ -7,7 +7,7 @@ mod process;
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use alloy::{
-    primitives::{Address, B256, U256, keccak256},
+    primitives::{Address, B256, U256, address, keccak256},
     signers::local::PrivateKeySigner,
 };
 use anyhow::{Context, Result, ensure};
@@ -26,8 +26,11 @@ use crate::{
     gate::Limits,
     outbound,
     primitives::{Secret, SystemClock, Wallet},
-    service::{ChainConfig, Config, List, Service},
+    service::{BillingConfig, ChainConfig, Config, List, PayTo, Service},
 };
+
+/// Where the sandbox takes its payments.
+pub const PAY_TO: Address = address!("0x0000000000000000000000000000000000000402");
 
 const CHAIN_ID: u64 = 8453;
 const DESCRIPTION_PATH: &str = "/sandbox.json";
@@ -46,6 +49,7 @@ pub struct Description {
     pub chain_id: u64,
     pub usdc: String,
     pub nft: String,
+    pub pay_to: String,
     pub wallets: Vec<TestWallet>,
 }
 
@@ -79,6 +83,8 @@ impl Sandbox {
         let chain = DevChain::connect(anvil.url.clone())?;
         chain.install_tokens(USDC).await?;
         let wallets = fund_test_wallets(&chain).await?;
+        let facilitator = test_key("facilitator")?;
+        chain.give_gas_money(facilitator.address()).await?;
         chain.request::<serde_json::Value>("evm_setIntervalMining", [1]).await?;
 
         let data_dir = TempDir::with_prefix("anteroom-sandbox-")?;
@@ -92,6 +98,11 @@ impl Sandbox {
                 ..Limits::default()
             },
             chains: [(CHAIN_ID.to_string(), ChainConfig { rpc, ..ChainConfig::default() })].into(),
+            billing: BillingConfig {
+                pay_to: Some(PayTo(PAY_TO.into())),
+                facilitator_key: Some(Secret::new(facilitator.to_bytes().to_string())),
+                ..BillingConfig::default()
+            },
             ..Config::default()
         };
         let mut service = Service::bind(&config, Arc::new(SystemClock)).await?;
@@ -101,6 +112,7 @@ impl Sandbox {
             chain_id: CHAIN_ID,
             usdc: USDC.to_string(),
             nft: NFT.to_string(),
+            pay_to: PAY_TO.to_string(),
             wallets,
         };
         service.router = service.router.route(DESCRIPTION_PATH, get(Json(description.clone())));
@@ -131,11 +143,15 @@ pub async fn chain_of(url: &Url) -> Result<DevChain> {
     DevChain::connect(description.rpc_url)
 }
 
+fn test_key(name: &str) -> Result<PrivateKeySigner> {
+    Ok(PrivateKeySigner::from_bytes(&keccak256(format!("anteroom sandbox {name}")))?)
+}
+
 async fn fund_test_wallets(chain: &DevChain) -> Result<Vec<TestWallet>> {
     let mut wallets = Vec::new();
     for (name, usdc, nft) in TEST_WALLETS {
-        let private_key = keccak256(format!("anteroom sandbox {name}"));
-        let address: Address = PrivateKeySigner::from_bytes(&private_key)?.address();
+        let key = test_key(name)?;
+        let (address, private_key) = (key.address(), key.to_bytes());
         chain.give_gas_money(address).await?;
         chain.mint_usdc(address, U256::from(usdc * 1_000_000)).await?;
         if nft {

@@ -5,21 +5,23 @@ use std::{
     collections::{BTreeMap, HashMap},
     fs,
     net::{IpAddr, SocketAddr},
+    num::NonZeroU64,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use config::{ConfigError, Environment, File, FileFormat};
 use ipnet::IpNet;
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
+use super::BillingConfig;
 use crate::{chain::DEFAULT_MAX_HEAD_AGE, gate::Limits, primitives::Secret};
 
-/// The keys outside any section. Other `ANTEROOM_` variables without a section are not the
-/// service's: the client has its own, and Kubernetes makes some up.
+const SECTIONS: [&str; 4] = ["LIMITS", "ATTESTER", "CHAINS", "BILLING"];
+const CLIENT_KEYS: [&str; 2] = ["URL", "PRIVATE_KEY"];
 const TOP_LEVEL_KEYS: [&str; 6] =
     ["LISTEN", "PUBLIC_URL", "DATA_DIR", "KEY_FILE", "STORE", "TRUSTED_PROXIES"];
 
@@ -77,18 +79,17 @@ pub enum AttesterKind {
 pub struct ChainConfig {
     pub rpc: List<Secret<Url>>,
     pub max_head_age_sec: u64,
+    pub confirmations: Option<NonZeroU64>,
 }
 
 impl Default for ChainConfig {
     fn default() -> Self {
-        Self { rpc: List(Vec::new()), max_head_age_sec: DEFAULT_MAX_HEAD_AGE.as_secs() }
+        Self {
+            rpc: List(Vec::new()),
+            max_head_age_sec: DEFAULT_MAX_HEAD_AGE.as_secs(),
+            confirmations: None,
+        }
     }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct BillingConfig {
-    pub free: bool,
 }
 
 impl Config {
@@ -106,16 +107,17 @@ impl Config {
         toml: &str,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> anyhow::Result<Self> {
-        let is_ours = |name: &str| {
-            let key = name.strip_prefix("ANTEROOM_");
-            key.is_some_and(|key| key.contains("__") || TOP_LEVEL_KEYS.contains(&key))
-        };
-        let variables: HashMap<_, _> = variables.into_iter().filter(|it| is_ours(&it.0)).collect();
+        let mut ours = HashMap::new();
+        for (name, value) in variables {
+            if is_setting(&name)? {
+                ours.insert(name, value);
+            }
+        }
         let environment = Environment::with_prefix("ANTEROOM")
             .prefix_separator("_")
             .separator("__")
             .ignore_empty(true)
-            .source(Some(variables));
+            .source(Some(ours));
         config::Config::builder()
             .add_source(File::from_str(toml, FileFormat::Toml))
             .add_source(environment)
@@ -123,6 +125,21 @@ impl Config {
             .and_then(config::Config::try_deserialize)
             .map_err(without_values)
     }
+}
+
+fn is_setting(variable: &str) -> anyhow::Result<bool> {
+    let Some(key) = variable.strip_prefix("ANTEROOM_") else { return Ok(false) };
+    if key.contains("__") || TOP_LEVEL_KEYS.contains(&key) {
+        return Ok(true);
+    }
+    if let Some((section, rest)) = key.split_once('_').filter(|(it, _)| SECTIONS.contains(it)) {
+        bail!("{variable} needs two underscores after a section, as in ANTEROOM_{section}__{rest}");
+    }
+    // Not an error, because Kubernetes makes up such names for a service called `anteroom`.
+    if !CLIENT_KEYS.contains(&key) {
+        tracing::warn!(variable, "this is no setting, and is ignored");
+    }
+    Ok(false)
 }
 
 /// The library's errors quote the line or the value at fault, which may be a secret.
@@ -135,10 +152,19 @@ fn without_values(error: ConfigError) -> anyhow::Error {
             let text = cause.to_string();
             anyhow!(text.lines().filter(|line| !line.contains(" |")).collect::<Vec<_>>().join(": "))
         }
-        other => match other.to_string().rsplit_once("\", expected ") {
-            Some((_quoted, expected)) => anyhow!("found text, but expected {expected}"),
-            None => other.into(),
-        },
+        other => {
+            let text = other.to_string();
+            let text =
+                text.replace("relative URL without a base", "expected a URL, with its scheme,");
+            let text = text.replace(
+                "invalid socket address syntax",
+                "expected an address such as 127.0.0.1:8402",
+            );
+            match text.rsplit_once("\", expected ") {
+                Some((_quoted, expected)) => anyhow!("found text, but expected {expected}"),
+                None => anyhow!(text),
+            }
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The running service: from a configuration to a listening socket, and back to a clean stop.
 
+mod billing;
 mod config;
 mod key_file;
 mod settings;
@@ -8,16 +9,17 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::{Router, serve::ListenerExt};
-use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub use self::{
+    billing::{BillingConfig, PayTo},
     config::{AttesterKind, ChainConfig, Config, List},
     key_file::KeyFile,
 };
 use crate::{
     attest::{Attester, Insumer, Local},
+    billing::{Billing, Ledger},
     chain::Chains,
     gate::Gate,
     http,
@@ -55,36 +57,53 @@ impl Config {
 
 impl Service {
     pub async fn bind(config: &Config, clock: Arc<dyn Clock>) -> Result<Self> {
+        Self::bind_on(config, clock.clone(), config.open_store(clock)).await
+    }
+
+    /// `store` is opened only once the configuration has proved sound.
+    pub async fn bind_on(
+        config: &Config,
+        clock: Arc<dyn Clock>,
+        store: impl Future<Output = Result<Store>>,
+    ) -> Result<Self> {
         config.ensure_safe()?;
         let (listed_chains, insumer) = (config.chains()?, config.insumer()?);
+        let client = outbound::client().context("cannot set up TLS")?;
+        let chains = Arc::new(Chains::new(&listed_chains, &client, &clock));
+        let till = config.till(&chains, &client)?;
         let listener =
             listen(config.listen).with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
         let public_url = config.public_url(address)?;
         let url = public_url.as_str().trim_end_matches('/').to_owned();
 
-        let store = config.open_store(clock.clone()).await?;
-        let keys = KeyFile::load_or_create(&config.key_file())?.receipt_keys()?;
-        let jwks = json!({ "keys": keys.published() });
-        let client = outbound::client().context("cannot set up TLS")?;
-        let chains = Arc::new(Chains::new(&listed_chains, &client, &clock));
+        let store = store.await?;
+        let key_file = KeyFile::open(&config.key_file(), &store).await?;
         let attester: Arc<dyn Attester> = match insumer {
             Some(settings) => Arc::new(Insumer::new(settings, client, clock.clone())),
             None => {
-                let issuer = Arc::new(Issuer { url: url.clone(), keys });
+                let issuer = Arc::new(Issuer { url: url.clone(), keys: key_file.receipt_keys()? });
                 Arc::new(Local::new(chains.clone(), issuer, clock.clone()))
             }
         };
+        let billing = Billing::new(
+            Ledger::new(store.clone(), clock.clone()),
+            till,
+            chains.clone(),
+            clock.clone(),
+        );
         let challenges = Challenges::new(store.clone(), chains, public_url, clock.clone());
-        let gate = Gate::new(store.clone(), challenges, attester, config.limits, clock);
+        let gate = Gate::new(store.clone(), challenges, attester, billing, config.limits, clock);
         let proxies = config.trusted_proxies.0.iter().map(|network| network.0).collect();
-        let router = http::router(gate.clone(), &jwks, &url, proxies);
+        let router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
         Ok(Self { url, address, router, listener, gate, store })
     }
 
     /// Serves until `stop` is cancelled, and then finishes the calls under way.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(sweep(self.store)));
+        let gate = self.gate.clone();
+        let _tender = AbortOnDropHandle::new(tokio::spawn(async move { gate.tend_calls().await }));
         let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let app = self.router.into_make_service_with_connect_info::<SocketAddr>();
         let serving =

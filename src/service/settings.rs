@@ -45,9 +45,11 @@ impl Config {
         let listens_publicly = !self.listen.ip().to_canonical().is_loopback();
         let is_named_publicly = self.public_url.as_ref().is_some_and(|url| !is_loopback(url));
         ensure!(
-            !(listens_publicly || is_named_publicly) || self.billing.free,
+            !(listens_publicly || is_named_publicly)
+                || self.billing.free
+                || self.billing.pay_to.is_some(),
             "`listen` or `public_url` is beyond loopback, and nothing is charged: anyone could use \
-             this service at your cost. If you mean that, set `free = true` under [billing]"
+             this service at your cost. Under [billing], set `pay_to`, or else `free = true`"
         );
         ensure!(
             listens_publicly || !is_named_publicly || !self.trusted_proxies.0.is_empty(),
@@ -70,7 +72,7 @@ impl Config {
         for (name, chain) in &self.chains {
             let id = name.parse().ok().filter(is_served);
             let id =
-                id.ok_or_else(|| anyhow!("[chains.{name}] is not a chain that Anteroom reads"))?;
+                id.ok_or_else(|| anyhow!("[chains.{name}] is not a chain that Anteroom reads: give its id, as in [chains.8453]"))?;
             let (key, rpc) = (format!("chains.{name}.rpc"), chain.rpc.0.clone());
             ensure!(!rpc.is_empty(), "`{key}` must list at least one endpoint");
             rpc.iter().try_for_each(|url| ensure_http(&key, url.expose()))?;
@@ -102,10 +104,10 @@ impl Config {
 }
 
 fn is_served(id: &ChainId) -> bool {
-    matches!(id, ChainId::Evm(id) if ChainInfo::find(*id).is_some())
+    *id == ChainId::Solana || matches!(id, ChainId::Evm(id) if ChainInfo::find(*id).is_some())
 }
 
-fn ensure_http(key: &str, url: &Url) -> Result<()> {
+pub(super) fn ensure_http(key: &str, url: &Url) -> Result<()> {
     ensure!(
         matches!(url.scheme(), "http" | "https"),
         "`{key}` must start with http:// or https://"

@@ -10,7 +10,7 @@ mod write;
 
 use std::{
     hash::{BuildHasher, RandomState},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -29,6 +29,7 @@ pub const FORMAT_VERSION: u32 = 1;
 /// How often a writer reads again and retries after another process got there first.
 pub const MAX_WRITE_ATTEMPTS: usize = 64;
 
+const KEYS_TO_READ_BACK: usize = 4;
 const WRITER_QUEUES: usize = 1024;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -74,6 +75,12 @@ pub struct Record {
 impl Record {
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
         decode(&self.value)
+    }
+
+    pub fn decode_or_default<T: DeserializeOwned + Default>(
+        record: Option<Self>,
+    ) -> Result<T, StoreError> {
+        record.map_or_else(|| Ok(T::default()), |record| record.decode())
     }
 }
 
@@ -140,7 +147,11 @@ impl Store {
     }
 
     pub fn embedded(data_dir: &Path, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        Ok(Self::new(Arc::new(sqlite::Sqlite::open(data_dir, clock)?)))
+        Ok(Self::new(Arc::new(sqlite::Sqlite::open(Self::embedded_file(data_dir), clock)?)))
+    }
+
+    pub fn embedded_file(data_dir: &Path) -> PathBuf {
+        data_dir.join("anteroom.sqlite")
     }
 
     pub async fn redis(url: &Secret<url::Url>, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
@@ -170,18 +181,20 @@ impl Store {
 
     /// Whether the write was made; `false` means that an expectation no longer held.
     ///
-    /// When the reply is lost the write is read back, never presumed to have failed.
+    /// When the reply is lost, what the write put is read back. If that does not show it, the error
+    /// stands, and still does not mean that the write failed.
     pub async fn commit(&self, write: Write) -> Result<bool, StoreError> {
         let write = Arc::new(write);
         let error = match self.engine.apply(write.clone()).await {
             Ok(applied) => return Ok(applied),
             Err(error) => error,
         };
-        let Some(put) = write.puts.first() else { return Err(error) };
-        match self.get(&write.partition, &put.key).await {
-            Ok(Some(record)) if record.version == write.version() => Ok(true),
-            _ => Err(error),
-        }
+        // Several records, since another writer may have replaced one of them already.
+        let keys: Vec<_> =
+            write.puts.iter().take(KEYS_TO_READ_BACK).map(|put| put.key.as_str()).collect();
+        let records = self.engine.read(&write.partition, &keys).await.unwrap_or_default();
+        let was_made = records.iter().flatten().any(|record| record.version == write.version());
+        if was_made { Ok(true) } else { Err(error) }
     }
 
     /// Waits for this process's turn to write to a partition, so that only replicas ever retry

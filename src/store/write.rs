@@ -50,6 +50,11 @@ impl Write {
         &self.partition
     }
 
+    /// Whether it would change no record and no log.
+    pub fn is_empty(&self) -> bool {
+        self.puts.is_empty() && self.deletes.is_empty() && self.appends.is_empty()
+    }
+
     /// The version of every record that this write puts.
     pub fn version(&self) -> Version {
         self.version

@@ -10,7 +10,7 @@ pub struct Refusal {
     /// Always `false`.
     pub ok: bool,
     pub error: ErrorDetail,
-    /// With a 429: how long to wait. The `Retry-After` header says the same.
+    /// With a 429, and some 503s: how long to wait. The `Retry-After` header says the same.
     pub retry_after_sec: Option<u64>,
 }
 

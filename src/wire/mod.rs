@@ -2,11 +2,19 @@
 //! descriptions in the OpenAPI document.
 
 mod answers;
+mod credits;
 mod error;
 mod requests;
 mod schemas;
 
-pub use self::{answers::*, error::*, requests::*};
+use reqwest::header::HeaderName;
+
+pub use self::{answers::*, credits::*, error::*, requests::*};
 
 /// Where the room API lives.
 pub const API: &str = "/api/skyeskiff";
+
+pub const PAYMENT_REQUIRED: HeaderName = HeaderName::from_static("payment-required");
+pub const PAYMENT_SIGNATURE: HeaderName = HeaderName::from_static("payment-signature");
+pub const PAYMENT_RESPONSE: HeaderName = HeaderName::from_static("payment-response");
+pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");

@@ -49,6 +49,9 @@ pub struct DeclareRequest {
     /// The only wallets that may try to join.
     #[schema(min_items = 1)]
     pub allow: Option<Vec<Wallet>>,
+    /// How many joins a day, refused ones included, the creator's credits pay for. Past that, a
+    /// joiner pays for itself over x402. The default is twice the capacity, and ten.
+    pub entry_budget: Option<u64>,
 }
 
 #[skip_serializing_none]

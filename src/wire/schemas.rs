@@ -9,7 +9,7 @@ use utoipa::{
 };
 
 use crate::{
-    condition::Condition,
+    condition::{ChainId, Condition},
     primitives::{Timestamp, Wallet},
     receipt::Receipt,
     room::{ChannelId, SessionId},
@@ -47,6 +47,11 @@ schema!(SessionId, {
     "type": "string",
     "description": "Names a room once its session has started. It does not reveal the channel id.",
     "pattern": "^ses_[0-9a-f]{32}$"
+});
+
+schema!(ChainId, {
+    "description": "An EVM chain's id, or the name of another chain.",
+    "oneOf": [{ "type": "integer" }, { "type": "string", "enum": ["solana", "sui", "tron"] }]
 });
 
 schema!(Timestamp, { "type": "string", "format": "date-time" });

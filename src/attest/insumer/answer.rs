@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Fault;
 use crate::{
-    condition::{Condition, QUANTITY_FIELDS, Quantity},
+    condition::{Condition, QUANTITY_FIELDS, Quantity, Template},
     primitives::{Timestamp, Wallet},
     receipt::{Anchor, Statement},
 };
@@ -21,6 +21,7 @@ const MAX_DISTANCE_FROM_REQUEST: Duration = Duration::from_secs(60);
 const NOT_COMPARED: [&str; 4] = ["label", "decimals", "template", "delegation"];
 
 /// For the types whose signed shape is known: the operator, and the fields that must be echoed.
+/// Of the other types, every field that a receipt does echo has to agree.
 fn known_shape(kind: &str) -> (Option<&'static str>, &'static [&'static str]) {
     match kind {
         "token_balance" => (Some("gte"), &["chainId", "contractAddress", "threshold"]),
@@ -75,6 +76,25 @@ fn first_difference<'a>(index: usize, result: &Value, asked: &'a Condition) -> O
     ];
     if let Some((field, _)) = frame.into_iter().find(|(_, holds)| !holds) {
         return Some(field);
+    }
+    if let Some(template) = asked.get("template").and_then(Value::as_str).and_then(Template::named)
+    {
+        let meant = template.evaluated();
+        let mut fields = meant.as_object().into_iter().flatten();
+        return fields
+            .any(|(field, value)| !is_same(field, value, &evaluated[field]))
+            .then_some("template");
+    }
+    // The result's own chain is signed too, and stands in where a condition's shape is not known.
+    if asked.get("chainId").is_some_and(|chain| !is_same("chainId", chain, &result["chainId"])) {
+        return Some("chainId");
+    }
+    // A field that narrows the condition is as much a difference as one that is dropped.
+    if asked.kind() == "account_code"
+        && asked.get("delegate").is_none()
+        && !evaluated["delegate"].is_null()
+    {
+        return Some("delegate");
     }
     let differs = |field: &&str| match (asked.get(field), evaluated.get(field)) {
         (Some(asked), Some(signed)) => !is_same(field, asked, signed),

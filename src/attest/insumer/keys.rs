@@ -1,6 +1,9 @@
 //! The upstream's JWKS, cached, and fetched again when it no longer fits.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use url::Url;
@@ -20,8 +23,9 @@ pub struct UpstreamKeys {
     http: reqwest::Client,
     clock: Arc<dyn Clock>,
     cached: Mutex<Option<(Arc<KeySet>, Timestamp)>>,
-    /// Held during a fetch, so that callers who wait meanwhile share its result.
-    fetching: tokio::sync::Mutex<()>,
+    /// Held during a fetch, so that callers who wait meanwhile share its result. It holds the last
+    /// failure, and when that was.
+    fetching: tokio::sync::Mutex<Option<(Fault, Instant)>>,
 }
 
 impl UpstreamKeys {
@@ -52,12 +56,18 @@ impl UpstreamKeys {
     }
 
     async fn newer_than(&self, tried: Option<Arc<KeySet>>) -> Result<Arc<KeySet>, Fault> {
-        let _turn = self.fetching.lock().await;
+        let waiting_since = Instant::now();
+        let mut last_failure = self.fetching.lock().await;
         let is_new = |keys: &Arc<_>| tried.as_ref().is_none_or(|tried| !Arc::ptr_eq(tried, keys));
         if let Some(keys) = self.current().filter(is_new) {
             return Ok(keys);
         }
-        let keys = Arc::new(self.fetch().await.map_err(|cause| format!("its JWKS: {cause}"))?);
+        if let Some((fault, _)) = last_failure.as_ref().filter(|(_, at)| *at > waiting_since) {
+            return Err(fault.clone());
+        }
+        let fetched = self.fetch().await.map_err(|cause| format!("its JWKS: {cause}"));
+        *last_failure = fetched.as_ref().err().map(|fault| (fault.clone(), Instant::now()));
+        let keys = Arc::new(fetched?);
         *self.cached.lock() = Some((keys.clone(), self.clock.now() + LIFETIME));
         Ok(keys)
     }
@@ -69,6 +79,6 @@ impl UpstreamKeys {
             return Err(format!("HTTP status {}", answer.status));
         }
         let jwks = json::parse(&answer.body).map_err(|it| it.to_string())?;
-        KeySet::from_jwks(&jwks).map_err(|it| it.to_string())
+        KeySet::from_jwks(&jwks).map(KeySet::current).map_err(|it| it.to_string())
     }
 }

@@ -3,7 +3,7 @@
 mod answer;
 mod keys;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -25,7 +25,9 @@ use crate::{
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// For all the requests of one call, which must end well within a receipt's lifetime.
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
-const CONCURRENT_PER_CALL: usize = 16;
+/// A large room gets more at once, so that it too can finish by the deadline.
+const CONCURRENT_PER_CALL: RangeInclusive<usize> = 16..=128;
+const MOST_ROUNDS_PER_CALL: usize = 40;
 const CONCURRENT_IN_ALL: usize = 256;
 const MAX_QUOTED_CHARS: usize = 300;
 
@@ -135,10 +137,12 @@ impl Attester for Insumer {
         conditions: &[Condition],
         wallets: &[Wallet],
     ) -> Result<Vec<Verdict>, AttestError> {
+        let (least, most) = CONCURRENT_PER_CALL.into_inner();
+        let at_once = wallets.len().div_ceil(MOST_ROUNDS_PER_CALL).clamp(least, most);
         let requests = wallets.iter().copied();
         let verdicts = stream::iter(requests)
             .map(|wallet| self.attest_one(conditions, wallet))
-            .buffered(CONCURRENT_PER_CALL)
+            .buffered(at_once)
             .try_collect();
         tokio::time::timeout(CALL_DEADLINE, verdicts).await.map_err(no_verdict)?
     }

@@ -6,11 +6,7 @@
 mod schema;
 mod writer;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -37,8 +33,7 @@ impl From<rusqlite::Error> for StoreError {
 }
 
 impl Sqlite {
-    pub fn open(data_dir: &Path, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        let file = data_dir.join("anteroom.sqlite");
+    pub fn open(file: PathBuf, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
         let writer = Writer::start(schema::open_for_writing(&file)?, clock.clone());
         Ok(Self { file, readers: Mutex::default(), writer, volatile: Memory::default(), clock })
     }

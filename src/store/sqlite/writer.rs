@@ -32,9 +32,13 @@ impl Writer {
     pub fn start(mut db: Connection, clock: Arc<dyn Clock>) -> Self {
         let (sender, mut queue) = mpsc::channel::<Queued>(MAX_QUEUED_JOBS);
         thread::spawn(move || {
-            let mut batch = Vec::new();
+            let (mut batch, mut changes_at_last_wipe) = (Vec::new(), 0);
             while queue.blocking_recv_many(&mut batch, MAX_JOBS_PER_COMMIT) > 0 {
                 let answers = commit(&mut db, &batch, clock.now()).map_err(StoreError::from);
+                let has_swept = batch.iter().any(|(job, _)| matches!(job, Job::DeleteSomeExpired));
+                if has_swept && db.total_changes() != changes_at_last_wipe && wipe_journal(&db) {
+                    changes_at_last_wipe = db.total_changes();
+                }
                 for (index, (_, reply)) in batch.drain(..).enumerate() {
                     let answer = answers.as_ref().map(|all| all[index]).map_err(Clone::clone);
                     reply.send(answer).ok();
@@ -50,6 +54,11 @@ impl Writer {
         self.0.send((job, reply)).await.map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
+}
+
+/// What has been deleted lingers in the write-ahead log until that is emptied.
+fn wipe_journal(db: &Connection) -> bool {
+    db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)) == Ok(0)
 }
 
 fn commit(db: &mut Connection, batch: &[Queued], now: Timestamp) -> rusqlite::Result<Vec<bool>> {

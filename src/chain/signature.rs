@@ -1,6 +1,6 @@
 //! A wallet's signature over a digest, in every form that wallets produce.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use alloy::{
     hex,
@@ -8,10 +8,8 @@ use alloy::{
     sol_types::SolValue,
 };
 
-use crate::{
-    chain::{Node, RpcError},
-    primitives::{Wallet, bytecode},
-};
+use super::{Node, RpcError};
+use crate::primitives::{Wallet, bytecode};
 
 const CHECK: &[u8] = bytecode!("SignatureCheck.hex");
 const ERC6492_SUFFIX: [u8; 32] =
@@ -34,6 +32,18 @@ impl FromStr for WalletSignature {
             return Err("is longer than 32 KiB");
         }
         Ok(Self(bytes.into()))
+    }
+}
+
+impl fmt::Display for WalletSignature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<Signature> for WalletSignature {
+    fn from(signature: Signature) -> Self {
+        Self(signature.as_bytes().into())
     }
 }
 
@@ -68,6 +78,11 @@ impl WalletSignature {
             [verdict @ (0 | 1)] => Ok(verdict == 1),
             _ => Err(RpcError::Malformed),
         }
+    }
+
+    /// What a wallet that has been deployed expects.
+    pub fn without_wrapper(&self) -> Bytes {
+        self.unwrapped().map_or_else(|| self.0.clone(), |(_, _, signature)| signature)
     }
 
     /// The factory, the call that sets the wallet up, and the wallet's own signature.

@@ -1,0 +1,96 @@
+//! The operator's commands. They work on the store directly, beside a running service or without.
+
+use std::{num::NonZeroU64, sync::Arc};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{say, serve::ConfigArgs};
+use crate::{
+    billing::{Audit, Credits, Ledger, Usdc},
+    primitives::{SystemClock, Wallet},
+    service::{Config, KeyFile},
+    store::Store,
+};
+
+#[derive(clap::Subcommand)]
+pub enum LedgerCommand {
+    /// Prove that the ledger adds up. Exits with 1 if it does not
+    Audit {
+        /// Print the totals and faults as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Give a wallet credits
+    Grant {
+        wallet: Wallet,
+        credits: NonZeroU64,
+        /// Why, for the ledger
+        #[arg(long)]
+        note: Option<String>,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum KeysCommand {
+    /// Make new signing keys. The old public keys stay published, so old receipts still verify
+    Rotate,
+}
+
+pub async fn ledger(config: ConfigArgs, command: LedgerCommand) -> Result<()> {
+    let ledger = Ledger::new(existing_store(&config.load()?).await?, Arc::new(SystemClock));
+    match command {
+        LedgerCommand::Grant { wallet, credits, note } => {
+            let balance = ledger.grant(wallet, Credits(credits.get()), note).await?;
+            say!("{wallet} now has {}", balance.available);
+        }
+        LedgerCommand::Audit { json } => {
+            let audit = ledger.audit().await?;
+            if json {
+                say!("{}", serde_json::to_string(&audit)?);
+            } else {
+                show(&audit)?;
+            }
+            ensure!(audit.faults.is_empty(), "the ledger does not add up");
+        }
+    }
+    Ok(())
+}
+
+pub async fn keys(config: ConfigArgs, KeysCommand::Rotate: KeysCommand) -> Result<()> {
+    let config = config.load()?;
+    let file = config.key_file();
+    KeyFile::rotate(&file, &existing_store(&config).await?).await?;
+    say!("{file:?} has new keys. Give it to every replica, and restart them.");
+    Ok(())
+}
+
+/// With a mistyped path, an audit would pass on an empty store, and a grant would go nowhere.
+async fn existing_store(config: &Config) -> Result<Store> {
+    if config.store.is_none() && !Store::embedded_file(&config.data_dir).exists() {
+        bail!(
+            "there is no store in {:?}: name the service's --config, or start it once",
+            config.data_dir
+        );
+    }
+    config.open_store(Arc::new(SystemClock)).await
+}
+
+fn show(audit: &Audit) -> Result<()> {
+    let dollars = |base_units: u128| Usdc(base_units.try_into().unwrap_or(u64::MAX));
+    let Audit { accounts, entries, bought, granted, refunded, left, held, spent, .. } = audit;
+    say!("Accounts: {accounts}, with {entries} entries");
+    say!("Credits in: {bought} bought + {granted} granted + {refunded} refunded");
+    say!("Credits now: {left} left + {held} held + {spent} spent");
+    say!(
+        "USDC received: {} for credits, {} over x402",
+        dollars(audit.paid_for_credits),
+        dollars(audit.paid_over_x402)
+    );
+    for fault in &audit.faults {
+        say!("FAULT {fault}");
+    }
+    if audit.faults.is_empty() {
+        say!("The ledger adds up.");
+    }
+    Ok(())
+}
