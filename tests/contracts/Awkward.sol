@@ -46,3 +46,13 @@ contract UnpreparedWallet {
         return prepared ? bytes4(0x1626ba7e) : bytes4(0xffffffff);
     }
 }
+
+/// Makes calls for anyone, as a bundler or a smart wallet does.
+contract Relay {
+    function run(address[] calldata targets, bytes[] calldata calls) external {
+        for (uint256 i = 0; i < targets.length; i++) {
+            (bool succeeded,) = targets[i].call(calls[i]);
+            require(succeeded);
+        }
+    }
+}

@@ -163,6 +163,50 @@ async fn a_damaged_key_file_stops_the_start_and_is_left_alone() {
     assert_eq!(fs::read_to_string(file).unwrap(), damaged);
 }
 
+#[apply(on_both_stores!)]
+async fn only_the_deployments_keys_start_a_service_and_rotation_keeps_old_receipts_good(
+    store: StoreKind,
+) {
+    use anteroom::{primitives::Clock, receipt};
+    let app = TestApp::start(store).await;
+    let old_receipt = app.stranger().declares(terms(json!({}))).await.not_met();
+    let file = |name| app.store.directory.path().join(name).to_str().unwrap().to_owned();
+    let run = |arguments: &[&str], key_file: &str| {
+        let mut command = anteroom(arguments);
+        command.envs(app.store.variables(&app.chain.url, &[("KEY_FILE", key_file)]));
+        command
+    };
+    fs::copy(file("keys.json"), file("old.json")).unwrap();
+    assert!(
+        fails(&mut run(&["serve"], &file("typo.json")), "")
+            .await
+            .contains("has been used with keys")
+    );
+
+    succeeds(&mut run(&["keys", "rotate"], ""), "").await;
+    app.replica().await;
+    // Even with the file lost, the public keys are not.
+    fs::remove_file(file("keys.json")).unwrap();
+    succeeds(&mut run(&["keys", "rotate"], ""), "").await;
+
+    let restarted = app.replica().await;
+    let jwks = restarted.get("/.well-known/jwks.json").await.ok();
+    let keys = receipt::KeySet::from_jwks(&jwks).unwrap();
+    let new_receipt = restarted.stranger().declares(terms(json!({}))).await.not_met();
+    let policy =
+        receipt::Policy { require_post_quantum: true, ..receipt::Policy::at(app.clock.now()) };
+    let passes =
+        |receipt, keys| receipt::verify(receipt, keys, policy).unwrap().first_failure().is_none();
+    assert!(passes(&old_receipt, &keys) && passes(&new_receipt, &keys));
+    let current = receipt::KeySet::from_jwks(&jwks).unwrap().current();
+    assert!(!passes(&old_receipt, &current) && passes(&new_receipt, &current));
+    let retired = jwks["keys"].as_array().unwrap().iter().rfind(|key| key["kty"] == "EC").unwrap();
+    assert_eq!(tools::node("peers.js", "thumbprint", retired).await, retired["kid"]);
+    assert!(
+        fails(&mut run(&["serve"], &file("old.json")), "").await.contains("does not hold the keys")
+    );
+}
+
 #[tokio::test]
 async fn no_key_and_no_rpc_url_reaches_an_answer_or_the_log() {
     let (chain, upstream, store) =

@@ -53,6 +53,8 @@ fn a_variable_overrides_the_file() {
 fn a_misspelt_variable_is_named() {
     let error = Config::parse("", variables(&[("ANTEROOM_LIMITS__MAX_CAPACTY", "6")])).unwrap_err();
     assert!(error.to_string().contains("max_capacty"), "{error}");
+    let error = Config::parse("", variables(&[("ANTEROOM_BILLING_PAY_TO", "0x")])).unwrap_err();
+    assert!(error.to_string().contains("ANTEROOM_BILLING__PAY_TO"), "{error}");
 }
 
 #[tokio::test]
@@ -76,8 +78,22 @@ async fn a_doubtful_configuration_stops_the_start_and_shows_the_way_out() {
         ("public_url = 'https://door.example'", "free = true"),
         ("public_url = 'https://door.example'\n[billing]\nfree = true", "trusted_proxies"),
         ("trusted_proxies = ['nginx']", "\"nginx\""),
+        ("[billing]\nPAID", "needs a listed chain"),
+        ("[billing]\npay_to = '0x833589FCD6eDb6E08f4c7C32D4f71b54bdA02913'", "checksum"),
+        ("[billing]\nfacilitator = 'http://127.0.0.1:1/5ecret'", "no `pay_to`"),
+        ("BASE\nfree = true", "choose one"),
+        ("BASE\nfacilitator_key = '5ecret'", "64 hex digits"),
+        ("BASE\nfacilitator_key = '5ecret'\nfacilitator = 'http://127.0.0.1:1'", "choose one"),
+        ("BASE\ncdp_api_key_secret = '5ecret'", "go together"),
+        ("BASE\nsolana_pay_to = '11111111111111111111111111111111'", "[chains.solana]"),
+        ("BASE\nprices.join = 0", "above 0"),
+        ("BASE\nprices.join = '0.0000001'", "at most 6 decimals"),
+        ("BASE\ntiers.5 = 0", "at least one credit"),
     ];
     for (toml, way_out) in cases {
+        let toml = &toml
+            .replace("BASE", "chains.8453.rpc = ['http://127.0.0.1:1']\n[billing]\nPAID")
+            .replace("PAID", "pay_to = '0x0000000000000000000000000000000000000402'");
         let error = start(toml).await.expect_err(toml);
         assert!(error.contains(way_out) && !error.contains("5ecret"), "{toml}: {error}");
     }

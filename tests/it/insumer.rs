@@ -220,3 +220,33 @@ async fn an_upstream_that_never_answers_is_given_up_on() {
 
     app.stranger().declares(terms(json!({}))).await.no_verdict();
 }
+
+#[tokio::test]
+async fn a_receipt_has_to_mean_what_a_template_or_a_bare_condition_means() {
+    let (upstream, app) = start().await;
+    let declare = async |condition: &Value, behaviour| {
+        upstream.world().behaviour = behaviour;
+        app.stranger().declares(json!({ "conditions": [condition] })).await.status
+    };
+    fn coinbase_one(draft: &mut Value) {
+        *evaluated(draft) = json!({
+            "type": "eas_attestation", "chainId": 8453, "operator": "valid",
+            "schemaId": "0x254bd1b63e0591fefa66818ca054c78627306f253f86be6023725a67ee6bf9f4",
+            "attester": "0x357458739f90461b99789350868cd7cf330dd7ee",
+        });
+    }
+    let template = |name| json!({ "type": "eas_attestation", "template": name });
+    assert_eq!(declare(&template("coinbase_one"), Lies(coinbase_one)).await, 200);
+    assert_eq!(declare(&template("coinbase_verified_account"), Lies(coinbase_one)).await, 503);
+
+    let delegated = json!({ "type": "account_code", "chainId": 8453, "expect": "eip7702" });
+    assert_eq!(
+        declare(&delegated, Lies(|it| evaluated(it)["operator"] = "code_state".into())).await,
+        200
+    );
+    let narrowed = Lies(|it| {
+        *evaluated(it) =
+            with(evaluated(it).clone(), json!({ "operator": "code_state", "delegate": MARKET }))
+    });
+    assert_eq!(declare(&delegated, narrowed).await, 503);
+}

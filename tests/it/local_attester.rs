@@ -308,3 +308,14 @@ async fn an_endpoint_of_another_chain_or_with_a_stale_head_is_not_believed() {
         through(&format!("{},{}", liar.url, app.chain.url)).await.not_met();
     }
 }
+
+#[tokio::test]
+async fn an_endpoint_that_changes_its_chain_is_caught_at_once() {
+    let app = start().await;
+    let (room, [alice]) = app.room_of(live(json!({}))).await;
+
+    app.chain.request::<Value>("anvil_setChainId", [1]).await.unwrap();
+    app.sell_all(&alice).await;
+
+    alice.reverifies(&room).await.no_verdict();
+}

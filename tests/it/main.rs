@@ -9,6 +9,7 @@ mod config;
 mod documents;
 mod insumer;
 mod local_attester;
+mod money;
 mod receipts;
 mod smart_wallets;
 mod store;

@@ -202,3 +202,15 @@ async fn an_eip_7702_account_signs_with_its_key_or_through_its_delegate() {
     app.chain.send(MARKET, agent.address, &prepareCall {}).await.unwrap();
     declare_as(&app, agent.address, |_| vec![7]).await.ok();
 }
+
+#[tokio::test]
+async fn a_wallet_that_burns_all_its_gas_is_a_no_and_not_an_outage() {
+    let app = TestApp::start(StoreKind::Embedded).await;
+    let wallet = random_address();
+    app.chain.set_code(wallet, &[0xfe]).await.unwrap();
+
+    let reply =
+        declare_as(&app, wallet, |_| wrapped(wallet, &prepareCall {}, vec![1; 32_000])).await;
+
+    reply.refused(401, "invalid_signature");
+}

@@ -18,8 +18,8 @@ function compile(file) {
     language: "Solidity",
     sources: { [basename(file)]: { content: readFileSync(file, "utf8") } },
     settings: {
-      // The oldest rules with shifts, so that the code runs on chains that lag behind Ethereum.
-      evmVersion: "petersburg",
+      // Old rules, so that the code runs on chains that lag behind Ethereum.
+      evmVersion: "istanbul",
       optimizer: { enabled: true },
       metadata: { appendCBOR: false },
       outputSelection: { "*": { "*": ["evm.bytecode.object", "evm.deployedBytecode.object"] } },

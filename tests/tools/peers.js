@@ -1,11 +1,37 @@
 // Other people's libraries, asked one question at a time: `node peers.js NAME`, with JSON in and out.
+import { generateKeyPairSync } from "node:crypto";
 import { json } from "node:stream/consumers";
 
 const questions = {
-  async verifyJwt({ jwksUrl, jwt, issuer }) {
+  async verifyJwt({ jwksUrl, jwk, jwt, issuer }) {
     const { createRemoteJWKSet, jwtVerify } = await import("jose");
-    const { payload, protectedHeader } = await jwtVerify(jwt, createRemoteJWKSet(new URL(jwksUrl)), { issuer });
+    const { payload, protectedHeader } = await jwtVerify(jwt, jwk ?? createRemoteJWKSet(new URL(jwksUrl)), { issuer });
     return { payload, header: protectedHeader };
+  },
+
+  async thumbprint(jwk) {
+    return (await import("jose")).calculateJwkThumbprint(jwk);
+  },
+
+  async pay({ url, body, key, network }) {
+    const { decodePaymentResponseHeader, wrapFetchWithPayment, x402Client } = await import("@x402/fetch");
+    const { ExactEvmScheme } = await import("@x402/evm/exact/client");
+    const { privateKeyToAccount } = await import("viem/accounts");
+    const client = new x402Client().register(network, new ExactEvmScheme(privateKeyToAccount(key)));
+    const response = await wrapFetchWithPayment(fetch, client)(url, { method: "POST", body: JSON.stringify(body) });
+    const settlement = decodePaymentResponseHeader(response.headers.get("payment-response"));
+    return { status: response.status, body: await response.json(), settlement };
+  },
+
+  // New keys, in the two forms in which Coinbase hands them out.
+  cdpKeys() {
+    const ec = generateKeyPairSync("ec", { namedCurve: "P-256" });
+    const { d, ...ed } = generateKeyPairSync("ed25519").privateKey.export({ format: "jwk" });
+    const pem = ec.privateKey.export({ format: "pem", type: "sec1" });
+    return [
+      { secret: pem.replaceAll("\n", "\\n"), jwk: ec.publicKey.export({ format: "jwk" }) },
+      { secret: Buffer.concat([d, ed.x].map((part) => Buffer.from(part, "base64url"))).toString("base64"), jwk: ed },
+    ];
   },
 
   // The strict EIP-4361 parser. Writing the message out again shows that nothing was skipped.

@@ -109,6 +109,7 @@ async fn a_bad_field_is_named_before_the_signature_is_looked_at(store: StoreKind
         ("conditions[1].contractAddress", condition(json!({ "contractAddress": "USDC" }))),
         ("conditions[1].chainId", condition(json!({ "chainId": "bitcoin" }))),
         ("conditions[1].chainId", condition(json!({ "chainId": 1 }))),
+        ("conditions[1]", condition((0..2000).map(|key| (key.to_string(), Value::Null)).collect())),
         ("conditions[1].label", condition(json!({ "label": "x".repeat(101) }))),
     ];
 
@@ -161,7 +162,7 @@ async fn nothing_of_a_room_is_kept_past_its_end(store: StoreKind) {
     alice.challenge("leave").await.ok();
 
     if let Some(redis) = &app.store.redis {
-        let keys: Vec<String> = redis.query(&["KEYS", "anteroom:*:*"]);
+        let keys: Vec<String> = redis.query(&["KEYS", "anteroom:*:*:*"]);
         assert!(keys.len() >= 8, "{keys:?}");
         for key in keys {
             assert!((1..=120).contains(&redis.query::<i64>(&["TTL", &key])), "{key}");
@@ -170,12 +171,24 @@ async fn nothing_of_a_room_is_kept_past_its_end(store: StoreKind) {
         let file =
             rusqlite::Connection::open(app.store.directory.path().join("anteroom.sqlite")).unwrap();
         let rows = || {
-            file.query_row("SELECT count(*) FROM records", [], |row| row.get::<_, u32>(0)).unwrap()
+            file.query_row("SELECT count(*) FROM records WHERE partition != 'service'", [], |row| {
+                row.get::<_, u32>(0)
+            })
+            .unwrap()
         };
         assert!(rows() >= 7);
         app.clock.advance_secs(100);
         // A service sweeps as it starts, and then twice a minute.
         app.replica().await;
         eventually(async || rows() == 0).await;
+        let files = || {
+            ["anteroom.sqlite", "anteroom.sqlite-wal"]
+                .map(|name| app.store.directory.path().join(name))
+        };
+        // Read by another process: closing a handle here would drop this one's locks on the file.
+        let grep = || {
+            std::process::Command::new("grep").args(["-qa", &alice.wallet]).args(files()).status()
+        };
+        eventually(async || grep().unwrap().code() == Some(1)).await;
     }
 }

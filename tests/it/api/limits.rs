@@ -51,10 +51,12 @@ async fn only_what_a_trusted_proxy_says_of_the_client_is_believed(store: StoreKi
 async fn a_wallet_gets_thirty_paid_calls_and_only_its_own_count(store: StoreKind) {
     let app = TestApp::start_with(store, &[DEFAULT_CALLS]).await;
     let (room, [alice, bob, carol]) = app.room_of(live(json!({}))).await;
-    let forged =
-        with(bob.sign(&alice.challenge("declare").await.ok()), json!({ "wallet": alice.wallet }));
     for _ in 0..35 {
-        app.post("declare", &terms(forged.clone())).await.refused(401, "invalid_signature");
+        let forged = with(
+            bob.sign(&alice.challenge("declare").await.ok()),
+            json!({ "wallet": alice.wallet }),
+        );
+        app.post("declare", &terms(forged)).await.refused(401, "invalid_signature");
     }
     for _ in 1..30 {
         alice.joins(&room).await.refused(409, "already_member");
@@ -71,11 +73,11 @@ async fn a_wallet_gets_thirty_paid_calls_and_only_its_own_count(store: StoreKind
 
 #[apply(on_both_stores!)]
 async fn wrong_signatures_cannot_keep_the_node_busy(store: StoreKind) {
-    let app = TestApp::start_with(store, &[("LIMITS__CHALLENGES_PER_MINUTE", "1")]).await;
+    let app = TestApp::start(store).await;
     let [alice] = app.holders().await;
     let body = alice.signed("declare", terms(json!({}))).await;
     let wrong = with(body.clone(), json!({ "signature": "0x00" }));
-    for _ in 0..4 {
+    for _ in 0..10 {
         app.post("declare", &wrong).await.refused(401, "invalid_signature");
     }
     app.chain.take_requests();
@@ -84,4 +86,7 @@ async fn wrong_signatures_cannot_keep_the_node_busy(store: StoreKind) {
 
     assert_eq!(app.chain.take_requests(), [""; 0]);
     app.post("declare", &body).await.ok();
+    let another =
+        with(alice.signed("declare", terms(json!({}))).await, json!({ "signature": "0x00" }));
+    app.post("declare", &another).await.refused(401, "invalid_signature");
 }

@@ -60,7 +60,10 @@ async fn one_challenge_sent_twenty_times_at_once_works_once(store: StoreKind) {
     let bodies: Vec<_> =
         (2..22).map(|capacity| with(body.clone(), json!({ "capacity": capacity }))).collect();
 
-    let replies = join_all(bodies.iter().map(|body| app.post("declare", body))).await;
+    let replicas = [app.api.clone(), app.replica().await];
+    let sends =
+        bodies.iter().zip(replicas.iter().cycle()).map(|(body, api)| api.post("declare", body));
+    let replies = join_all(sends).await;
     assert_eq!(tally(&replies), [(200, 1), (401, 19)]);
 
     let (room, [bob]) = app.room_of(live(json!({}))).await;

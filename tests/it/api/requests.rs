@@ -34,7 +34,7 @@ async fn a_body_is_json_however_it_was_typed_or_labelled(store: StoreKind) {
 async fn a_body_that_cannot_be_read_one_way_says_why(store: StoreKind) {
     let app = TestApp::start(store).await;
     let cases: [(&[u8], _); 6] = [
-        (b"", "not valid UTF-8 JSON"),
+        (b"", "is empty"),
         (b"wallet=0x1&action=join", "line 1 column 1"),
         (b"{\"wallet\": \"\xe9\"}", "not valid UTF-8 JSON"),
         (b"[]", "must be a JSON object"),

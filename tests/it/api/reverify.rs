@@ -50,6 +50,8 @@ async fn the_action_defaults_to_reverify(store: StoreKind) {
 
     with_action(Value::Null).await.ejects(&[]);
     with_action(json!("promote")).await.invalid("action");
+    let leave_without_action = alice.signed("leave", json!({ "channelId": room.channel })).await;
+    app.post("session", &leave_without_action).await.invalid("action");
 }
 
 #[apply(on_both_stores!)]

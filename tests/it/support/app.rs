@@ -1,6 +1,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use anteroom::{
+    primitives::Clock,
     service::{Config, Service},
     store::Store,
 };
@@ -42,13 +43,17 @@ impl TestStore {
             ("LIMITS__CHALLENGES_PER_MINUTE", "100000"),
             ("LIMITS__PAID_CALLS_PER_MINUTE", "100000"),
         ];
-        let variable = |(key, value): &(&str, &str)| (format!("ANTEROOM_{key}"), value.to_string());
+
         defaults.iter().chain(overrides).map(variable).collect()
     }
 
-    pub async fn open(&self, clock: Arc<TestClock>) -> anyhow::Result<Store> {
+    pub async fn open(&self, clock: Arc<dyn Clock>) -> anyhow::Result<Store> {
         Config::parse("", self.variables("", &[]))?.open_store(clock).await
     }
+}
+
+fn variable((key, value): &(&str, &str)) -> (String, String) {
+    (format!("ANTEROOM_{key}"), value.to_string())
 }
 
 /// The service in this process, on a clock that the test can move.
@@ -57,6 +62,7 @@ pub struct TestApp {
     pub chain: TestNode,
     pub clock: Arc<TestClock>,
     pub store: TestStore,
+    settings: Variables,
 }
 
 impl TestApp {
@@ -67,8 +73,9 @@ impl TestApp {
     /// `settings` are environment variables without the prefix. An empty value gives the default.
     pub async fn start_with(store: StoreKind, settings: &[(&str, &str)]) -> Self {
         let (chain, store) = (TestNode::base().await, TestStore::new(store));
-        let mut app = Self { api: Api::new(""), chain, clock: Arc::default(), store };
-        app.api = app.replica_with(settings).await;
+        let settings = store.variables(&chain.url, settings);
+        let mut app = Self { api: Api::new(""), chain, clock: Arc::default(), store, settings };
+        app.api = app.replica().await;
         app
     }
 
@@ -77,9 +84,20 @@ impl TestApp {
         self.replica_with(&[]).await
     }
 
-    pub async fn replica_with(&self, settings: &[(&str, &str)]) -> Api {
-        let config = Config::parse("", self.store.variables(&self.chain.url, settings)).unwrap();
-        let service = Service::bind(&config, self.clock.clone()).await.unwrap();
+    /// `changes` apply on top of the first service's settings.
+    pub async fn replica_with(&self, changes: &[(&str, &str)]) -> Api {
+        self.launch(changes, self.store.open(self.clock.clone()).await.unwrap()).await
+    }
+
+    pub async fn replica_on(&self, store: Store) -> Api {
+        self.launch(&[], store).await
+    }
+
+    async fn launch(&self, changes: &[(&str, &str)], store: Store) -> Api {
+        let settings = self.settings.iter().cloned().chain(changes.iter().map(variable));
+        let config = Config::parse("", settings).unwrap();
+        let service =
+            Service::bind_on(&config, self.clock.clone(), async { Ok(store) }).await.unwrap();
         let api = Api::new(format!("http://{}", service.address));
         tokio::spawn(service.run(CancellationToken::new()));
         api

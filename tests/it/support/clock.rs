@@ -8,6 +8,10 @@ use parking_lot::Mutex;
 pub struct TestClock(Mutex<Duration>);
 
 impl TestClock {
+    pub fn reset(&self) {
+        *self.0.lock() = Duration::ZERO;
+    }
+
     pub fn advance_secs(&self, seconds: u64) {
         *self.0.lock() += Duration::from_secs(seconds);
     }

@@ -3,7 +3,10 @@
 mod agent;
 mod app;
 mod clock;
+mod facilitator;
+mod faulty_store;
 mod node;
+mod paying;
 mod process;
 mod redis_server;
 mod reply;
@@ -11,7 +14,7 @@ pub mod tools;
 mod upstream;
 
 use alloy::primitives::{Address, U256};
-pub use anteroom::sandbox::{MARKET, NFT, USDC};
+pub use anteroom::sandbox::{MARKET, NFT, PAY_TO, USDC};
 pub use macro_rules_attribute::apply;
 pub use serde_json::{Value, json};
 
@@ -19,7 +22,12 @@ pub use self::{
     agent::{Agent, Api, Room},
     app::{StoreKind, TestApp, TestStore},
     clock::TestClock,
+    facilitator::ScriptedFacilitator,
+    faulty_store::faulty,
     node::{Fault, RPC_KEY, TestNode},
+    paying::{
+        FACILITATOR_KEY, PaidRequest, Payment, SETTLES_ITSELF, TAKES_MONEY, facilitator_address,
+    },
     process::{Running, anteroom, with_tools},
     redis_server::RedisServer,
     reply::Reply,
@@ -28,7 +36,7 @@ pub use self::{
 
 /// Runs a story once on each store: `#[apply(on_both_stores!)]`.
 macro_rules! on_both_stores {
-    ($(#[$note:meta])* async fn $name:ident($store:ident: StoreKind) $body:block) => {
+    ($(#[$note:meta])* async fn $name:ident($store:ident: StoreKind $(,)?) $body:block) => {
         $(#[$note])*
         mod $name {
             use super::*;

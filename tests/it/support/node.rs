@@ -125,7 +125,7 @@ impl TestNode {
     }
 
     pub async fn mine(&self, blocks: u64) {
-        self.request::<Value>("anvil_mine", [blocks, 0]).await.unwrap();
+        self.chain.mine(blocks).await.unwrap();
     }
 
     pub async fn height(&self) -> u64 {
