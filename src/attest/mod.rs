@@ -1,19 +1,23 @@
-//! Do they qualify? An attester turns conditions and wallets into signed verdicts.
+//! Do they qualify? An attester turns questions into signed verdicts.
 //!
-//! It answers for every wallet or for none, and never reports a failed read as "not met".
+//! It answers every question or for none, and never reports a failed read as "not met".
 
+mod answer;
+mod evidence;
 mod insumer;
 mod local;
 
 use async_trait::async_trait;
 
 pub use self::{
+    answer::ensure_results_answer,
+    evidence::{EvidenceError, check_proof},
     insumer::{Insumer, InsumerSettings},
     local::Local,
 };
 use crate::{
-    condition::Condition,
-    primitives::{Invalid, Wallet},
+    condition::{Condition, Question},
+    primitives::Invalid,
     receipt::Verdict,
 };
 
@@ -36,12 +40,8 @@ pub trait Attester: Send + Sync {
     /// Refuses what it can tell, without asking anyone, that it will not be able to answer.
     fn validate(&self, conditions: &[Condition]) -> Result<(), Invalid>;
 
-    /// One verdict for each wallet, in order.
-    async fn attest(
-        &self,
-        conditions: &[Condition],
-        wallets: &[Wallet],
-    ) -> Result<Vec<Verdict>, AttestError>;
+    /// One verdict for each question, in order.
+    async fn attest(&self, questions: Vec<Question>) -> Result<Vec<Verdict>, AttestError>;
 
     /// Where the keys that verify its receipts are published.
     fn jwks_url(&self) -> &str;

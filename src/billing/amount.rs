@@ -58,7 +58,9 @@ impl Usdc {
 
 impl fmt::Display for Usdc {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Quantity::from_base_units(self.base_units(), Self::DECIMALS).fmt(f)
+        let dollars = Quantity::from_base_units(self.base_units(), Self::DECIMALS).to_string();
+        let is_tenths = dollars.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 1);
+        write!(f, "{dollars}{}", if is_tenths { "0" } else { "" })
     }
 }
 

@@ -53,25 +53,23 @@ impl Billing {
             funds: Funds::Credits { credits, budget },
             state: CallState::Held,
         };
-        if self.ledger.hold(&call, credits, budget).await? {
+        if self.ledger.open(&call).await? {
             return Ok(call);
         }
         let (Some(payment), Some(facilitator)) = (order.payment, &till.facilitator) else {
-            return Err(self.unpaid(till, order.price, None));
+            return Err(self.unpaid(till, order, None));
         };
         // Our own record comes first, whatever a facilitator would say, and again after a refusal,
         // which may be because a copy of this payment has settled meanwhile.
         self.ensure_unused(payment).await?;
-        let verified = self.verify(till, facilitator.as_ref(), payment, order.price).await;
+        let verified = self.verify(till, facilitator.as_ref(), payment, order).await;
         if verified.is_err() {
             self.ensure_unused(payment).await?;
         }
         let claimed = verified?;
-        let funds =
-            Funds::X402 { claimed: claimed.clone(), refund: till.tariff.refund_for(order.price) };
-        let call = Call { payer: claimed.authorization.from, funds, ..call };
-        self.ledger.claim(&call, &claimed).await?;
-        Ok(call)
+        let (payer, refund) = (claimed.authorization.from, till.tariff.refund_for(order.price));
+        let call = Call { payer, funds: Funds::X402 { claimed, refund }, ..call };
+        self.ledger.open(&call).await.map(|_| call)
     }
 
     /// Takes the money of a call whose result is staged.
@@ -100,8 +98,8 @@ impl Billing {
         let state = self.decide(claimed, &settlement).await;
         let failure = match settlement {
             Settlement::NotSent => BillingError::FacilitatorUnavailable,
-            Settlement::Refused(reason) => self.unpaid(till, order.price, Some(reason)),
-            _ => self.unpaid(till, order.price, Some("invalid_transaction_state".into())),
+            Settlement::Refused(reason) => self.unpaid(till, order, Some(reason)),
+            _ => self.unpaid(till, order, Some("invalid_transaction_state".into())),
         };
         let call = match state {
             Some(state) => self.ledger.advance(&call, state).await?,
@@ -115,7 +113,7 @@ impl Billing {
         let state = match (&call.state, &call.funds) {
             (CallState::Held, _) => Some(CallState::Released { payer_at_fault: false }),
             (CallState::Settling, Funds::X402 { claimed, .. }) => {
-                state_after(self.fate(claimed).await, false)
+                state_after(self.fate(claimed, None).await)
             }
             _ => None,
         };
@@ -146,9 +144,10 @@ impl Billing {
         till: &Till,
         facilitator: &dyn Facilitator,
         payment: &Payment,
-        price: Price,
+        order: &Order<'_>,
     ) -> Result<Claimed, BillingError> {
-        let refuse = |reason: &str| Err(self.unpaid(till, price, Some(reason.into())));
+        let price = order.price;
+        let refuse = |reason: &str| Err(self.unpaid(till, order, Some(reason.into())));
         let is_offered =
             |token: &&UsdcToken| self.offered.read().iter().any(|it| it.chain_id == token.chain_id);
         let token = token_of(payment).filter(is_offered);
@@ -184,16 +183,18 @@ impl Billing {
         match settlement {
             Settlement::Paid(hash) => return Some(CallState::Taken { transaction: Some(*hash) }),
             Settlement::NotSent => return Some(CallState::Released { payer_at_fault: false }),
-            Settlement::Refused(_) | Settlement::Unknown => {}
+            Settlement::Refused(_) | Settlement::Reverted(_) | Settlement::Unknown => {}
         }
         // Even after a refusal the chain is asked: anyone who has seen the payment can submit it.
         for look in 0..LOOKS_WHILE_CALLER_WAITS {
             tokio::time::sleep(LOOK_INTERVAL * look.min(1)).await;
-            let state = match (self.fate(claimed).await, settlement) {
-                (Fate::Unused, Settlement::Refused(_)) => {
+            let attempt =
+                if let Settlement::Reverted(hash) = settlement { Some(*hash) } else { None };
+            let state = match (self.fate(claimed, attempt).await, settlement) {
+                (Fate::Unused, Settlement::Refused(_) | Settlement::Reverted(_)) => {
                     Some(CallState::Released { payer_at_fault: true })
                 }
-                (fate, _) => state_after(fate, true),
+                (fate, _) => state_after(fate),
             };
             if state.is_some() {
                 return state;
@@ -202,26 +203,29 @@ impl Billing {
         None
     }
 
-    async fn fate(&self, claimed: &Claimed) -> Fate {
+    async fn fate(&self, claimed: &Claimed, attempt: Option<B256>) -> Fate {
         let Some((token, chain)) = UsdcToken::on(claimed.chain).zip(self.chains.evm(claimed.chain))
         else {
             tracing::error!(chain = %claimed.chain, "a payment is settling on a chain that is no longer listed");
             return Fate::Unclear;
         };
-        chain.at_head(|node| fate_of(node, token, claimed)).await.unwrap_or(Fate::Unclear)
+        chain.at_head(|node| fate_of(node, token, claimed, attempt)).await.unwrap_or(Fate::Unclear)
     }
 
-    fn unpaid(&self, till: &Till, price: Price, refusal: Option<String>) -> BillingError {
+    fn unpaid(&self, till: &Till, order: &Order<'_>, refusal: Option<String>) -> BillingError {
+        let (price, sponsor, is_entry) = (order.price, order.sponsor, order.budget.is_some());
         let quote =
             self.offered.read().iter().map(|it| Offer::new(it, price.usdc, till.pay_to)).collect();
-        BillingError::Unpaid(Box::new(Unpaid { price, quote, refusal }))
+        BillingError::Unpaid(Box::new(Unpaid { price, sponsor, is_entry, quote, refusal }))
     }
 }
 
-fn state_after(fate: Fate, payer_at_fault: bool) -> Option<CallState> {
+fn state_after(fate: Fate) -> Option<CallState> {
     match fate {
         Fate::Paid(hash) => Some(CallState::Taken { transaction: Some(hash) }),
-        Fate::NeverPaid => Some(CallState::Released { payer_at_fault }),
+        Fate::Lapsed | Fate::Withdrawn => {
+            Some(CallState::Released { payer_at_fault: fate == Fate::Withdrawn })
+        }
         Fate::Unused | Fate::Unclear => None,
     }
 }

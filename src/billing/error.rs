@@ -1,7 +1,11 @@
 use std::time::Duration;
 
 use super::{Price, x402::Quote};
-use crate::{chain::ChainUnavailable, primitives::Invalid, store::StoreError};
+use crate::{
+    chain::ChainUnavailable,
+    primitives::{Invalid, Wallet},
+    store::StoreError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BillingError {
@@ -33,6 +37,10 @@ pub enum BillingError {
 #[derive(Debug)]
 pub struct Unpaid {
     pub price: Price,
+    /// Whose credits would have paid.
+    pub sponsor: Wallet,
+    /// Whether an entry budget had a say too.
+    pub is_entry: bool,
     pub quote: Quote,
     /// Why the payment that was sent was not taken, as an x402 reason.
     pub refusal: Option<String>,

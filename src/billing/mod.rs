@@ -90,8 +90,10 @@ impl Billing {
     pub async fn check_facilitator(&self) {
         let Some(till) = &self.till else { return };
         let offered = self.offered.read().clone();
-        for (token, facilitator) in offered.into_iter().zip(till.facilitator.iter().cycle()) {
-            if !facilitator.serves(token).await {
+        for token in offered {
+            if let Some(facilitator) = &till.facilitator
+                && !facilitator.serves(token).await
+            {
                 tracing::warn!(network = token.network(), "the facilitator does not settle here");
                 self.offered.write().retain(|it| it.chain_id != token.chain_id);
             }

@@ -53,12 +53,18 @@ impl Tariff {
         Price { credits: Credits(1), usdc: self.declare }
     }
 
-    pub fn join(&self) -> Price {
-        Price { credits: Credits(1), usdc: self.join }
+    pub fn join(&self, with_proofs: bool) -> Price {
+        Self::checks(1, self.join, with_proofs)
     }
 
-    pub fn reverify(&self, agents: u64) -> Price {
-        Price { credits: Credits(agents), usdc: self.reverify_per_agent.times(agents) }
+    pub fn reverify(&self, agents: u64, with_proofs: bool) -> Price {
+        Self::checks(agents, self.reverify_per_agent, with_proofs)
+    }
+
+    /// A check with Merkle proofs counts twice.
+    fn checks(agents: u64, each: Usdc, with_proofs: bool) -> Price {
+        let count = if with_proofs { 2 * agents } else { agents };
+        Price { credits: Credits(count), usdc: each.times(count) }
     }
 
     pub fn least_purchase(&self) -> Usdc {

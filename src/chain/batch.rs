@@ -21,7 +21,7 @@ const READING_HEADER_LEN: usize = 3;
 
 impl Node<'_> {
     /// The readings, in order, all at this node's head. One request carries some 570 balances.
-    pub async fn read(&self, reads: &[Read]) -> Result<Vec<Reading>, RpcError> {
+    pub async fn read_all(&self, reads: &[Read]) -> Result<Vec<Reading>, RpcError> {
         let batches: Vec<_> = batches(reads).map(|batch| self.read_batch(batch)).collect();
         stream::iter(batches).buffered(CONCURRENT_BATCHES).try_concat().await
     }
@@ -45,6 +45,7 @@ fn parts(read: &Read) -> (u8, &[u8], u16, &[u8]) {
         Read::Call { to, data, max_len } => (0, to.as_slice(), *max_len, data),
         Read::Balance(account) => (1, account.as_slice(), 32, &[]),
         Read::Code(account) => (2, account.as_slice(), 32, &[]),
+        other => unreachable!("a check on an EVM chain asked for {other:?}"),
     }
 }
 

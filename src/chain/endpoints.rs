@@ -50,17 +50,29 @@ impl Endpoint {
 pub struct Endpoints {
     chain: &'static str,
     list: Vec<Endpoint>,
+    max_head_age: Duration,
     clock: Arc<dyn Clock>,
 }
 
 impl Endpoints {
-    pub fn new(chain: &'static str, rpcs: Vec<Rpc>, clock: Arc<dyn Clock>) -> Self {
+    pub fn new(
+        chain: &'static str,
+        rpcs: Vec<Rpc>,
+        max_head_age: Duration,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
         let list = rpcs.into_iter().map(|rpc| Endpoint { rpc, health: Mutex::default() }).collect();
-        Self { chain, list, clock }
+        Self { chain, list, max_head_age, clock }
     }
 
     pub fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    /// A node that has stalled answers happily from old state.
+    pub fn ensure_recent(&self, head: Timestamp) -> Result<Timestamp, RpcError> {
+        let age = self.now().since(head);
+        if age > self.max_head_age { Err(RpcError::StaleHead(age)) } else { Ok(head) }
     }
 
     /// Runs the whole of `work` on one endpoint after another until one completes it, so that an

@@ -1,7 +1,5 @@
 //! Reading an EVM chain at one block.
 
-use std::time::Duration;
-
 use alloy::{
     eips::BlockId,
     primitives::{B256, Bytes, U64, U128},
@@ -10,21 +8,25 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
-    ChainInfo, ChainUnavailable, Rpc, RpcError,
+    ChainInfo, ChainUnavailable, Reader, Rpc, RpcError,
     endpoints::{Endpoint, Endpoints},
+    reader::anchor,
 };
-use crate::primitives::Timestamp;
+use crate::{
+    condition::{Read, Reading},
+    primitives::{Timestamp, json},
+};
 
 pub struct EvmChain {
     pub info: &'static ChainInfo,
     endpoints: Endpoints,
-    max_head_age: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
     pub hash: B256,
+    pub state_root: Option<B256>,
     number: U64,
     timestamp: U64,
     base_fee_per_gas: Option<U128>,
@@ -55,8 +57,8 @@ pub struct Node<'a> {
 }
 
 impl EvmChain {
-    pub(super) fn new(info: &'static ChainInfo, endpoints: Endpoints, max_age: Duration) -> Self {
-        Self { info, endpoints, max_head_age: max_age }
+    pub(super) fn new(info: &'static ChainInfo, endpoints: Endpoints) -> Self {
+        Self { info, endpoints }
     }
 
     /// Runs `work` against a head that is fetched for it. If that fails, the next endpoint starts
@@ -101,10 +103,7 @@ impl EvmChain {
         let rpc = &endpoint.rpc;
         let latest = rpc.call::<Header>("eth_getBlockByNumber", ("latest", false));
         let ((), head) = tokio::try_join!(self.identify(endpoint), latest)?;
-        let age = self.endpoints.now().since(head.time());
-        if age > self.max_head_age {
-            return Err(RpcError::StaleHead(age));
-        }
+        self.endpoints.ensure_recent(head.time())?;
         // A hash, unlike a number, still names the same state after a reorganisation.
         let block = if self.info.standard_state { head.hash.into() } else { head.number().into() };
         Ok(Node { chain: self.info, rpc, head, block })
@@ -116,5 +115,20 @@ impl Node<'_> {
     /// nothing need be on the chain beforehand.
     pub async fn run(&self, creation_code: Bytes) -> Result<Bytes, RpcError> {
         self.rpc.call("eth_call", (json!({ "data": creation_code }), self.block)).await
+    }
+}
+
+impl Reader for Node<'_> {
+    fn anchor(&self) -> json::Object {
+        let (number, time) = (format!("{:#x}", self.head.number()), self.head.time().to_string());
+        anchor([("blockNumber", number.into()), ("blockTimestamp", time.into())])
+    }
+
+    fn time(&self) -> Timestamp {
+        self.head.time()
+    }
+
+    async fn read(&self, reads: &[Read]) -> Result<Vec<Reading>, RpcError> {
+        self.read_all(reads).await
     }
 }

@@ -6,23 +6,32 @@
 mod batch;
 mod endpoints;
 mod evm;
+mod reader;
 mod rpc;
 mod signature;
 mod solana;
+mod storage;
+mod sui;
 mod table;
+mod tron;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use reqwest::header::HeaderMap;
 use url::Url;
 
 use self::endpoints::Endpoints;
 pub use self::{
     endpoints::ChainUnavailable,
     evm::{EvmChain, Header, Node},
+    reader::{Reader, Snapshot},
     rpc::{Rpc, RpcError},
     signature::WalletSignature,
     solana::SolanaChain,
+    storage::{AccountProof, mapping_key},
+    sui::SuiChain,
     table::{ChainInfo, EVM_CHAINS},
+    tron::TronChain,
 };
 use crate::{
     condition::ChainId,
@@ -35,11 +44,23 @@ pub const DEFAULT_MAX_HEAD_AGE: Duration = Duration::from_secs(120);
 pub struct ChainSettings {
     pub rpc: Vec<Secret<Url>>,
     pub max_head_age: Duration,
+    /// On Solana: endpoints with the Digital Asset Standard's methods.
+    pub asset_index: Vec<Secret<Url>>,
+    /// Sent with every request.
+    pub headers: Secret<HeaderMap>,
+}
+
+impl ChainSettings {
+    pub fn new(rpc: Vec<Secret<Url>>, max_head_age: Duration) -> Self {
+        Self { rpc, max_head_age, asset_index: Vec::new(), headers: Secret::new(HeaderMap::new()) }
+    }
 }
 
 pub struct Chains {
     evm: BTreeMap<u64, EvmChain>,
     solana: Option<SolanaChain>,
+    sui: Option<SuiChain>,
+    tron: Option<TronChain>,
 }
 
 impl Chains {
@@ -50,25 +71,42 @@ impl Chains {
         http: &reqwest::Client,
         clock: &Arc<dyn Clock>,
     ) -> Self {
-        let connect = |id, name, public_rpc: &str| {
-            let settings = match listed.get(&id) {
-                Some(settings) => settings.clone(),
-                None if listed.is_empty() => ChainSettings {
-                    rpc: vec![Secret::new(public_rpc.parse().expect("the table holds URLs"))],
-                    max_head_age: DEFAULT_MAX_HEAD_AGE,
-                },
-                None => return None,
+        let endpoints = |name, urls: &[Secret<Url>], settings: &ChainSettings| {
+            let rpc = |url: &Secret<Url>| {
+                Rpc::new(http.clone(), url.clone()).with_headers(settings.headers.clone())
             };
-            let rpcs = settings.rpc.into_iter().map(|url| Rpc::new(http.clone(), url)).collect();
-            Some((Endpoints::new(name, rpcs, clock.clone()), settings.max_head_age))
+            Endpoints::new(
+                name,
+                urls.iter().map(rpc).collect(),
+                settings.max_head_age,
+                clock.clone(),
+            )
         };
-        let evm = EVM_CHAINS.iter().filter_map(|info| {
-            let (endpoints, max_head_age) =
-                connect(ChainId::Evm(info.id), info.name, info.public_rpc)?;
-            Some((info.id, EvmChain::new(info, endpoints, max_head_age)))
-        });
-        let solana = connect(ChainId::Solana, "Solana", table::SOLANA_RPC);
-        Self { evm: evm.collect(), solana: solana.map(|(endpoints, _)| SolanaChain(endpoints)) }
+        let connect = |id, name, public: &str| {
+            let public = || {
+                let url = Secret::new(public.parse().expect("the table holds URLs"));
+                ChainSettings::new(vec![url], DEFAULT_MAX_HEAD_AGE)
+            };
+            let settings = listed.get(&id).cloned().or_else(|| listed.is_empty().then(public))?;
+            Some(endpoints(name, &settings.rpc, &settings))
+        };
+        let evm = |info: &'static ChainInfo| {
+            Some((
+                info.id,
+                EvmChain::new(info, connect(ChainId::Evm(info.id), info.name, info.public_rpc)?),
+            ))
+        };
+        let indexed =
+            listed.get(&ChainId::Solana).filter(|settings| !settings.asset_index.is_empty());
+        let asset_index =
+            indexed.map(|settings| endpoints("Solana's DAS", &settings.asset_index, settings));
+        Self {
+            evm: EVM_CHAINS.iter().filter_map(evm).collect(),
+            solana: connect(ChainId::Solana, "Solana", table::SOLANA_RPC)
+                .map(|nodes| SolanaChain { nodes, asset_index }),
+            sui: connect(ChainId::Sui, "Sui", table::SUI_GRAPHQL).map(SuiChain),
+            tron: connect(ChainId::Tron, "Tron", table::TRON_API).map(TronChain),
+        }
     }
 
     pub fn evm(&self, id: ChainId) -> Option<&EvmChain> {
@@ -80,7 +118,25 @@ impl Chains {
         self.solana.as_ref()
     }
 
+    pub fn sui(&self) -> Option<&SuiChain> {
+        self.sui.as_ref()
+    }
+
+    pub fn tron(&self) -> Option<&TronChain> {
+        self.tron.as_ref()
+    }
+
+    pub fn serves(&self, id: ChainId) -> bool {
+        match id {
+            ChainId::Evm(id) => self.evm.contains_key(&id),
+            ChainId::Solana => self.solana.is_some(),
+            ChainId::Sui => self.sui.is_some(),
+            ChainId::Tron => self.tron.is_some(),
+        }
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = ChainId> {
-        self.evm.keys().copied().map(ChainId::Evm)
+        let others = [ChainId::Solana, ChainId::Sui, ChainId::Tron];
+        self.evm.keys().copied().map(ChainId::Evm).chain(others).filter(|id| self.serves(*id))
     }
 }

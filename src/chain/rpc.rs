@@ -5,13 +5,14 @@
 
 use std::time::Duration;
 
+use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use url::Url;
 
 use crate::{
     outbound::{self, OutboundError},
-    primitives::Secret,
+    primitives::{Secret, json::Object},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,12 +31,26 @@ pub enum RpcError {
     WrongChain(String),
     #[error("its newest block is {} s old", .0.as_secs())]
     StaleHead(Duration),
+    #[error("no DAS endpoint answered")]
+    NoAssetIndex,
+}
+
+impl RpcError {
+    /// `found` is the endpoint's genesis, in whichever form its family gives it.
+    pub(super) fn unless_chain(found: Value, genesis: &str) -> Result<(), Self> {
+        if found == genesis {
+            Ok(())
+        } else {
+            Err(Self::WrongChain(format!("{:.70}", found.to_string())))
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Rpc {
     http: reqwest::Client,
     url: Secret<Url>,
+    headers: Secret<HeaderMap>,
 }
 
 #[derive(Deserialize)]
@@ -55,7 +70,30 @@ struct ErrorObject {
 
 impl Rpc {
     pub fn new(http: reqwest::Client, url: Secret<Url>) -> Self {
-        Self { http, url }
+        Self { http, url, headers: Secret::new(HeaderMap::new()) }
+    }
+
+    pub fn with_headers(self, headers: Secret<HeaderMap>) -> Self {
+        Self { headers, ..self }
+    }
+
+    /// For the APIs that are not JSON-RPC. `path` is added to the endpoint's own.
+    pub async fn post(&self, path: &str, request: &Value) -> Result<Object, RpcError> {
+        serde_json::from_slice(&self.send(path, request).await?).map_err(|_| RpcError::Malformed)
+    }
+
+    async fn send(&self, path: &str, request: &Value) -> Result<Vec<u8>, RpcError> {
+        let mut url = self.url.expose().clone();
+        if !path.is_empty() {
+            url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        }
+        let request = self.http.post(url).headers(self.headers.expose().clone()).json(request);
+        let answer = outbound::send(request, TIMEOUT).await?;
+        if answer.status.is_success() {
+            Ok(answer.body)
+        } else {
+            Err(RpcError::Status(answer.status.as_u16()))
+        }
     }
 
     /// A `null` result is an answer only where `T` is an `Option`.
@@ -65,12 +103,8 @@ impl Rpc {
         params: impl Serialize,
     ) -> Result<T, RpcError> {
         let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        let request = self.http.post(self.url.expose().clone()).json(&request);
-        let answer = outbound::send(request, TIMEOUT).await?;
-        if !answer.status.is_success() {
-            return Err(RpcError::Status(answer.status.as_u16()));
-        }
-        match serde_json::from_slice(&answer.body).map_err(|_| RpcError::Malformed)? {
+        let body = self.send("", &request).await?;
+        match serde_json::from_slice(&body).map_err(|_| RpcError::Malformed)? {
             Envelope { error: Some(ErrorObject { code, message }), .. } => {
                 Err(RpcError::Refused { code, message: Secret::new(message) })
             }

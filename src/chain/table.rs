@@ -1,13 +1,15 @@
 //! The chains that InsumerAPI serves, and so Anteroom.
 
 pub const SOLANA_RPC: &str = "https://api.mainnet-beta.solana.com";
+pub const SUI_GRAPHQL: &str = "https://graphql.mainnet.sui.io/graphql";
+pub const TRON_API: &str = "https://api.trongrid.io";
 
 pub struct ChainInfo {
     pub id: u64,
     pub name: &'static str,
     /// A keyless endpoint, used only while the configuration lists no chain at all.
     pub public_rpc: &'static str,
-    /// Whether its nodes keep Ethereum's state trie, and with it reads by block hash (EIP-1898).
+    /// Whether its nodes keep Ethereum's state trie, and with it Merkle proofs and reads by hash.
     pub standard_state: bool,
 }
 

@@ -4,6 +4,7 @@ mod demo;
 mod operator;
 mod sandbox;
 mod serve;
+mod verify;
 mod wallet;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -42,6 +43,8 @@ enum Command {
     /// Make keys and sign challenges, since curl cannot
     #[command(subcommand)]
     Wallet(wallet::Command),
+    /// Check saved receipts offline
+    Verify(verify::Args),
     /// Audit the ledger, and grant credits
     Ledger {
         #[command(flatten)]
@@ -62,7 +65,7 @@ pub fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
     start_logging();
     match run(command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -71,15 +74,17 @@ pub fn main() -> ExitCode {
 }
 
 #[tokio::main]
-async fn run(command: Command) -> Result<()> {
-    match command {
+async fn run(command: Command) -> Result<ExitCode> {
+    let done = match command {
+        Command::Verify(args) => return Ok(verify::run(args).await),
         Command::Serve(args) => serve::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Demo => demo::run().await,
         Command::Wallet(command) => wallet::run(command),
         Command::Ledger { config, command } => operator::ledger(config, command).await,
         Command::Keys { config, command } => operator::keys(config, command).await,
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 /// Only our own events are logged: a library's could quote a URL that holds a key.

@@ -68,7 +68,7 @@ pub async fn keys(config: ConfigArgs, KeysCommand::Rotate: KeysCommand) -> Resul
 async fn existing_store(config: &Config) -> Result<Store> {
     if config.store.is_none() && !Store::embedded_file(&config.data_dir).exists() {
         bail!(
-            "there is no store in {:?}: name the service's --config, or start it once",
+            "there is no store in {:?}: start the service once, or run this with its --config and in its directory",
             config.data_dir
         );
     }

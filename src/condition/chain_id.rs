@@ -3,6 +3,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
+use crate::primitives::Family;
+
 /// A chain as the API names it: a number for an EVM chain, and else a word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ChainId {
@@ -14,6 +16,16 @@ pub enum ChainId {
 
 impl ChainId {
     pub const BASE: Self = Self::Evm(8453);
+
+    /// `None` for an EVM chain.
+    pub fn family(self) -> Option<Family> {
+        match self {
+            Self::Evm(_) => None,
+            Self::Solana => Some(Family::Solana),
+            Self::Sui => Some(Family::Sui),
+            Self::Tron => Some(Family::Tron),
+        }
+    }
 }
 
 impl fmt::Display for ChainId {

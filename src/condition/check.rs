@@ -1,11 +1,14 @@
 //! The local attester's view of a condition: what to read, and how to judge it.
 
-use alloy::{primitives::Address, sol_types::SolCall};
+use alloy::{
+    primitives::{Address, B256, U256},
+    sol_types::SolCall,
+};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{ChainId, ChainState, Condition, Read, Reading, kinds};
-use crate::primitives::{Invalid, Wallet};
+use crate::primitives::{Invalid, Wallets};
 
 const MAX_LABEL_CHARS: usize = 100;
 
@@ -13,12 +16,73 @@ const MAX_LABEL_CHARS: usize = 100;
 pub trait Check: Send + Sync {
     fn chain(&self) -> ChainId;
 
-    /// The receipt's `evaluatedCondition`, after its `type`, with keys in the order of the format.
-    fn evaluated(&self) -> Value;
+    /// It is called again after [`Halt::Needs`], with those reads done, so every member's reads
+    /// can share a batch. The other methods are called only once this has given a judgement.
+    fn judge(&self, wallets: &Wallets, state: &ChainState) -> Result<Judgement, Halt>;
 
-    /// Whether the wallet meets the condition. It is called again after [`Halt::Needs`], with
-    /// those reads done, so every member's reads can share a batch.
-    fn judge(&self, wallet: Wallet, state: &ChainState) -> Result<bool, Halt>;
+    /// The receipt's `evaluatedCondition`, after its `type`, with keys in the order of the format.
+    fn evaluated(&self, wallets: &Wallets, state: &ChainState) -> Value;
+
+    /// The fact that the judgement rests on, if a Merkle proof can show it.
+    fn provable(&self, _: &Wallets, _: &ChainState) -> Option<Provable> {
+        None
+    }
+
+    /// The receipt's `declaredLimits`.
+    fn limits(&self) -> Option<Value> {
+        None
+    }
+
+    /// Whether it needs an index of Solana's digital assets, which a plain node lacks.
+    fn needs_asset_index(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Judgement {
+    pub met: bool,
+    /// One more field for the receipt, which says how or why.
+    pub note: Option<(&'static str, &'static str)>,
+}
+
+impl Judgement {
+    /// Met unless one of the faults holds. The first that does is the `failReason`.
+    pub(super) fn unless(faults: impl IntoIterator<Item = (bool, &'static str)>) -> Self {
+        let reason = faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
+        Self { met: reason.is_none(), note: reason.map(|reason| ("failReason", reason)) }
+    }
+}
+
+impl From<bool> for Judgement {
+    fn from(met: bool) -> Self {
+        Self { met, note: None }
+    }
+}
+
+/// A fact of an EVM chain's state, with the value that was judged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Provable {
+    TokenBalance {
+        token: Address,
+        owner: Address,
+        balance: U256,
+    },
+    Balance {
+        owner: Address,
+        balance: U256,
+    },
+    /// `delegate` is set for an EIP-7702 account.
+    Code {
+        owner: Address,
+        is_empty: bool,
+        delegate: Option<Address>,
+    },
+    Revocation {
+        manager: Address,
+        key: B256,
+        is_revoked: bool,
+    },
 }
 
 /// Why a check has no answer.
@@ -27,7 +91,7 @@ pub enum Halt {
     Needs(Vec<Read>),
     /// The contract answers for nobody. That is never a "not met".
     Unreadable(String),
-    /// The chain contradicts the condition.
+    /// The chain contradicts the condition, or a wallet that it needs is missing.
     Rejected(Invalid),
 }
 
@@ -56,7 +120,7 @@ pub struct ParsedCondition {
 
 impl ParsedCondition {
     /// Refuses a field that the type does not have: a misspelt one must not weaken the room.
-    pub fn parse(condition: &Condition) -> Result<Self, Invalid> {
+    pub(super) fn parse(condition: &Condition) -> Result<Self, Invalid> {
         let (kind, parse) = kinds::find(condition.kind())?;
         let label: String = match condition.get("label") {
             None => String::new(),
@@ -73,8 +137,8 @@ impl ParsedCondition {
         Ok(Self { kind, label, check: parse(fields)? })
     }
 
-    pub fn evaluated(&self) -> Value {
-        let mut evaluated = self.check.evaluated();
+    pub fn evaluated(&self, wallets: &Wallets, state: &ChainState) -> Value {
+        let mut evaluated = self.check.evaluated(wallets, state);
         if let Value::Object(fields) = &mut evaluated {
             fields.shift_insert(0, "type".into(), self.kind.into());
         }

@@ -5,23 +5,31 @@
 
 mod chain_id;
 mod check;
+mod delegation;
 mod kinds;
 mod quantity;
 mod state;
 mod templates;
 
-use serde::{Deserialize, Serialize};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 pub use self::{
     chain_id::ChainId,
-    check::{Check, Halt, ParsedCondition},
+    check::{Check, Halt, Judgement, ParsedCondition, Provable},
+    delegation::{Delegation, Manager, revocation_key},
+    kinds::{AgentId, CodeState, balanceOfCall, decimalsCall},
     quantity::Quantity,
     state::{ChainState, Read, Reading},
     templates::Template,
 };
 use crate::primitives::{
-    Invalid,
+    Invalid, Wallets,
     json::{self, Object},
 };
 
@@ -33,17 +41,23 @@ const MAX_CONDITION_BYTES: usize = 16 * 1024;
 /// The fields that hold a [`Quantity`], in any condition type.
 pub const QUANTITY_FIELDS: [&str; 4] = ["threshold", "multiple", "amount", "minFraction"];
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Condition(Object);
+/// Cheap to clone, and parsed at most once.
+#[derive(Clone)]
+pub struct Condition(Arc<Shared>);
+
+struct Shared {
+    fields: Object,
+    text_len: usize,
+    parsed: OnceLock<Result<ParsedCondition, Invalid>>,
+}
 
 impl Condition {
     /// Checks only what holds for every attester.
     pub fn new(fields: Object) -> Result<Self, Invalid> {
-        if json::to_vec(&fields).len() > MAX_CONDITION_BYTES {
+        let condition = Self::unchecked(fields);
+        if condition.text_len() > MAX_CONDITION_BYTES {
             return Err(Invalid::whole("is larger than 16 KiB"));
         }
-        let condition = Self(fields);
         if !condition.get("type").is_some_and(Value::is_string) {
             return Err(Invalid::field("type", "is required, as in \"token_balance\""));
         }
@@ -54,27 +68,93 @@ impl Condition {
         Ok(condition)
     }
 
+    fn unchecked(fields: Object) -> Self {
+        Self(Arc::new(Shared {
+            text_len: json::to_vec(&fields).len(),
+            fields,
+            parsed: OnceLock::new(),
+        }))
+    }
+
     pub fn kind(&self) -> &str {
         self.get("type").and_then(Value::as_str).unwrap_or_default()
     }
 
-    /// `None` for the types whose chain is implied.
+    /// `None` for the types whose chain is implied, which is always an EVM chain.
     pub fn chain(&self) -> Option<ChainId> {
         self.parse_field("chainId").ok().flatten()
     }
 
     /// `null` means absent.
     pub fn get(&self, field: &str) -> Option<&Value> {
-        self.0.get(field).filter(|value| !value.is_null())
+        self.0.fields.get(field).filter(|value| !value.is_null())
     }
 
     pub fn fields(&self) -> &Object {
-        &self.0
+        &self.0.fields
     }
 
-    fn parse_field<'a, T: Deserialize<'a>>(&'a self, field: &str) -> Result<Option<T>, Invalid> {
+    pub fn text_len(&self) -> usize {
+        self.0.text_len
+    }
+
+    /// As the local attester understands it.
+    pub fn parsed(&self) -> Result<&ParsedCondition, Invalid> {
+        self.0.parsed.get_or_init(|| ParsedCondition::parse(self)).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn parse_field<'a, T: Deserialize<'a>>(
+        &'a self,
+        field: &str,
+    ) -> Result<Option<T>, Invalid> {
         let parsed = self.get(field).map(T::deserialize).transpose();
         parsed.map_err(|error| Invalid::field(field, error.to_string()))
+    }
+}
+
+/// Only the type, since a condition may hold a delegation, which no log may show.
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Condition").field(&self.kind()).finish()
+    }
+}
+
+impl Serialize for Condition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.fields.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Object::deserialize(deserializer).map(Self::unchecked)
+    }
+}
+
+/// What an attester is asked about one agent.
+#[derive(Debug, Clone)]
+pub struct Question {
+    pub wallets: Wallets,
+    /// The room's, and then those of the agent's standing.
+    pub conditions: Vec<Condition>,
+    pub with_proofs: bool,
+    /// Leave a delegation's limits out of the receipt.
+    pub hide_limits: bool,
+}
+
+impl Question {
+    /// The wallet that the receipt's JWT names: of the families that are evaluated, the first in
+    /// the order EVM, Solana, Tron, Sui.
+    pub fn subject(&self) -> String {
+        use crate::primitives::Family::{Solana, Sui, Tron};
+        let families: Option<Vec<_>> =
+            self.conditions.iter().map(|it| it.chain()?.family()).collect();
+        let first =
+            families.and_then(|used| [Solana, Tron, Sui].into_iter().find(|it| used.contains(it)));
+        match first.and_then(|family| self.wallets.of(family)) {
+            Some(linked) => linked.to_string(),
+            None => self.wallets.wallet.checksummed(),
+        }
     }
 }
 

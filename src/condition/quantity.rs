@@ -39,6 +39,10 @@ impl Quantity {
         U256::try_from_le_slice(&base_units.to_bytes_le())
     }
 
+    pub fn times(&self, other: &Self) -> Self {
+        Self::new(&self.digits * &other.digits, self.scale + other.scale)
+    }
+
     pub fn is_zero(&self) -> bool {
         self.digits == BigUint::ZERO
     }

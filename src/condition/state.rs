@@ -1,14 +1,17 @@
 //! What has been read of one chain at one block.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use alloy::{
-    primitives::{Address, Bytes, U256, address},
+    primitives::{Address, Bytes, U256, address, keccak256},
     sol_types::SolCall,
 };
 
 use super::Halt;
-use crate::primitives::Wallet;
+use crate::primitives::{SolanaAddress, SuiAddress, Timestamp, Wallet};
 
 /// An address that nobody controls. Asking about it tells a contract that fails for one wallet
 /// from one that fails for all.
@@ -19,11 +22,29 @@ const WORD: usize = 32;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Read {
     /// A static call, of whose answer the first `max_len` bytes are wanted.
-    Call { to: Address, data: Bytes, max_len: u16 },
+    Call {
+        to: Address,
+        data: Bytes,
+        max_len: u16,
+    },
     /// The native coin's balance, as one word.
     Balance(Address),
     /// The first word of the account's code, or less if it is shorter.
     Code(Address),
+    /// Without a mint, of SOL.
+    SolanaBalance {
+        owner: SolanaAddress,
+        mint: Option<SolanaAddress>,
+    },
+    /// `address` is a collection, or one asset.
+    SolanaNft {
+        owner: SolanaAddress,
+        address: SolanaAddress,
+    },
+    SuiBalance {
+        owner: SuiAddress,
+        coin: Arc<str>,
+    },
 }
 
 impl Read {
@@ -44,8 +65,13 @@ pub enum Reading {
     Returned(Bytes),
     /// The call reverted, or used up the gas that is its own.
     Failed,
-    /// There is no code at the address that was called.
+    /// There is no code at the address that was called, or no such mint or coin.
     NoContract,
+    Amount {
+        base_units: U256,
+        decimals: u8,
+    },
+    Owns(bool),
 }
 
 impl Reading {
@@ -56,14 +82,23 @@ impl Reading {
     }
 }
 
-#[derive(Default)]
 pub struct ChainState {
+    time: Timestamp,
     readings: HashMap<Read, Reading>,
     /// The functions that have answered for at least one argument.
     answering: HashSet<(Address, [u8; 4])>,
 }
 
 impl ChainState {
+    pub fn at(time: Timestamp) -> Self {
+        Self { time, readings: HashMap::new(), answering: HashSet::new() }
+    }
+
+    /// The block's time, by which whatever expires on chain is judged.
+    pub fn time(&self) -> Timestamp {
+        self.time
+    }
+
     pub fn insert(&mut self, read: Read, reading: Reading) {
         self.answering.extend(reading.word().and(read.function()));
         self.readings.insert(read, reading);
@@ -87,10 +122,10 @@ impl ChainState {
     pub fn word_about<C: SolCall>(
         &self,
         contract: Address,
-        wallet: Wallet,
+        wallet: Address,
         ask: impl Fn(Address) -> C,
     ) -> Result<Option<U256>, Halt> {
-        let read = Read::call(contract, &ask(wallet.address()));
+        let read = Read::call(contract, &ask(wallet));
         let [reading] = self.get([&read])?;
         if *reading == Reading::NoContract {
             return Err(Halt::no_answer::<C>(contract, reading));
@@ -108,8 +143,25 @@ impl ChainState {
         reading.word().ok_or_else(|| Halt::no_answer::<C>(contract, reading))
     }
 
-    pub fn balance(&self, wallet: Wallet) -> Result<U256, Halt> {
-        let [reading] = self.get([&Read::Balance(wallet.address())])?;
+    /// The answer of a function of one address, for which reverting is a way of saying no.
+    pub fn view(
+        &self,
+        contract: Address,
+        signature: &str,
+        wallet: Wallet,
+    ) -> Result<Option<U256>, Halt> {
+        let data =
+            [&keccak256(signature)[..4], wallet.address().into_word().as_slice()].concat().into();
+        match self.get([&Read::Call { to: contract, data, max_len: WORD as u16 }])? {
+            [Reading::NoContract] => {
+                Err(Halt::Unreadable(format!("there is no contract at {contract}")))
+            }
+            [reading] => Ok(reading.word()),
+        }
+    }
+
+    pub fn balance(&self, account: Address) -> Result<U256, Halt> {
+        let [reading] = self.get([&Read::Balance(account)])?;
         reading.word().ok_or_else(|| Halt::Unreadable("the node gave no balance".into()))
     }
 

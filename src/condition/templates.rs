@@ -2,11 +2,14 @@
 
 use alloy::primitives::{Address, B256, address, b256};
 
+use super::ChainId;
+
+#[derive(Clone, Copy)]
 pub enum Template {
     Schema {
         chain_id: u64,
         schema: B256,
-        attester: Address,
+        attester: Option<Address>,
         indexer: Address,
     },
     /// Gitcoin Passport's, which a contract decodes.
@@ -21,7 +24,7 @@ const fn coinbase(schema: B256) -> Template {
     Template::Schema {
         chain_id: 8453,
         schema,
-        attester: address!("0x357458739F90461b99789350868CD7CF330Dd7EE"),
+        attester: Some(address!("0x357458739F90461b99789350868CD7CF330Dd7EE")),
         indexer: address!("0x2c7eE1E5f416dfF40054c27A62f7B357C4E8619C"),
     }
 }
@@ -56,13 +59,18 @@ impl Template {
         TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, template)| template)
     }
 
+    pub fn chain(&self) -> ChainId {
+        let (Self::Schema { chain_id, .. } | Self::Decoder { chain_id, .. }) = self;
+        ChainId::Evm(*chain_id)
+    }
+
     /// The receipt's `evaluatedCondition`, after its `type`.
     pub fn evaluated(&self) -> serde_json::Value {
         match self {
             Self::Schema { chain_id, schema, attester, .. } => serde_json::json!({
                 "chainId": chain_id,
                 "schemaId": schema,
-                "attester": attester.to_checksum(None),
+                "attester": attester.map(|attester| attester.to_checksum(None)),
                 "operator": "valid",
             }),
             Self::Decoder { chain_id, decoder, method } => serde_json::json!({

@@ -36,7 +36,7 @@ pub struct Answer {
 }
 
 pub(super) enum Command {
-    Check(Check),
+    Check(Box<Check>),
     /// A kick or a leave, which needs no verdict, costs nothing, and which no rate limit delays.
     Take(Step),
 }
@@ -78,12 +78,11 @@ impl Gate {
         action: Action,
         room: SessionId,
     ) -> Result<Spent, GateError> {
-        let claim = Claim {
-            action,
-            room,
-            request: caller.request,
-            idempotency_key: caller.idempotency_key,
-        };
+        let payment_nonce = caller.tender.as_ref().map(|it| it.payment.payload.authorization.nonce);
+        // Only what a memo guards may be repeated: a call with a key, or one that is paid for.
+        let is_paid = matches!(action, Action::Declare | Action::Join | Action::Reverify);
+        let repeatable_as = caller.idempotency_key.or(payment_nonce.filter(|_| is_paid));
+        let claim = Claim { action, room, request: caller.request, repeatable_as };
         let challenge = self.challenges.find(&caller.proof, claim).await?;
         if challenge.needs_chain() {
             self.count(Allowance::ChainChecks(challenge.nonce)).await?;
@@ -100,7 +99,7 @@ impl Gate {
         is_waiting: impl Fn() -> bool,
     ) -> Result<Answer, GateError> {
         let check = match command {
-            Command::Check(check) => check,
+            Command::Check(check) => *check,
             Command::Take(step) => return self.publish_free(caller, room, &step).await,
         };
         // A quote and its paid retry are one call.
@@ -109,7 +108,7 @@ impl Gate {
         }
         let plan = self.plan(check, room, caller.proof.wallet).await?;
         match self.billing.till() {
-            Ok(till) => self.check_and_charge(till, caller, &plan, is_waiting).await,
+            Ok(till) => self.check_and_charge(till, caller, plan, is_waiting).await,
             Err(_) => {
                 self.publish_free(caller, room, &plan.get_verdicts(self.attester.as_ref()).await?)
                     .await

@@ -8,13 +8,22 @@ use super::{Caller, Gate, GateError};
 use crate::{
     attest::{AttestError, Attester},
     billing::{EntryBudget, Order, Tariff},
-    primitives::Wallet,
-    room::{Admission, REVERIFY_WINDOW, ReverifyPolicy, Room, RoomError, SessionId, Step, Terms},
+    primitives::{Family, Invalid, Wallet},
+    room::{
+        Admission, Applicant, Application, REVERIFY_WINDOW, ReverifyPolicy, Room, RoomError,
+        SessionId, Step, Terms,
+    },
 };
 
+/// An agent that wants in, and the tokens that prove its linked wallets.
+pub struct Entrant {
+    pub application: Application,
+    pub tokens: Vec<(Family, String)>,
+}
+
 pub(super) enum Check {
-    Declare(Arc<Terms>),
-    Join,
+    Declare(Arc<Terms>, Entrant),
+    Join(Entrant),
     Reverify,
 }
 
@@ -22,12 +31,12 @@ pub(super) enum Check {
 pub(super) struct Plan<'a> {
     room: Arc<Room>,
     purpose: Purpose,
-    _window: Option<WindowClaim<'a>>,
+    window: Option<WindowClaim<'a>>,
 }
 
 enum Purpose {
-    Open,
-    Admit { wallet: Wallet, after: Option<Admission> },
+    Open(Arc<Applicant>),
+    Admit { agent: Arc<Applicant>, after: Option<Admission> },
     Recheck,
 }
 
@@ -39,16 +48,19 @@ impl Gate {
         wallet: Wallet,
     ) -> Result<Plan<'_>, GateError> {
         let room = match &check {
-            Check::Declare(terms) => Arc::new(Room::empty(terms.clone())),
-            Check::Join | Check::Reverify => self.room(id).await?.ok_or(RoomError::NotFound)?,
+            Check::Declare(terms, _) => Arc::new(Room::empty(terms.clone())),
+            Check::Join(_) | Check::Reverify => self.room(id).await?.ok_or(RoomError::NotFound)?,
         };
         let mut window = None;
         let purpose = match check {
-            Check::Declare(_) => Purpose::Open,
-            Check::Join => {
-                let past = self.rooms.past(id, wallet).await?;
-                room.ensure_may_join(wallet, &past, self.clock.now())?;
-                Purpose::Admit { wallet, after: past.last_admission }
+            Check::Declare(terms, entrant) => {
+                Purpose::Open(self.applicant(&terms, &entrant).await?)
+            }
+            Check::Join(entrant) => {
+                let agent = self.applicant(&room.terms, &entrant).await?;
+                let past = self.rooms.past(id, &agent.wallets).await?;
+                room.ensure_may_join(&agent.wallets, &past, self.clock.now())?;
+                Purpose::Admit { agent, after: past.last_admission }
             }
             Check::Reverify => {
                 room.ensure_may_reverify(wallet, self.clock.now())?;
@@ -58,23 +70,48 @@ impl Gate {
                 Purpose::Recheck
             }
         };
-        Ok(Plan { room, purpose, _window: window })
+        Ok(Plan { room, purpose, window })
+    }
+
+    async fn applicant(
+        &self,
+        terms: &Terms,
+        entrant: &Entrant,
+    ) -> Result<Arc<Applicant>, GateError> {
+        let applicant = terms.applicant(&entrant.application)?;
+        // Needed or not, a linked wallet is shown to the others, and so has to be proved.
+        for linked in applicant.wallets.linked() {
+            let token = entrant.tokens.iter().find(|(family, _)| *family == linked.family());
+            self.wallet_proofs
+                .ensure_proven(linked, token.map(|(_, token)| token.as_str()))
+                .await?;
+        }
+        if !terms.accepts_principal_of(&entrant.application) {
+            return Err(RoomError::PrincipalNotAccepted.into());
+        }
+        Ok(Arc::new(applicant))
     }
 }
 
 impl Plan<'_> {
+    pub fn release_window(&mut self) {
+        self.window = None;
+    }
+
     /// What the call costs, and whose credits pay.
     pub fn order<'a>(&self, tariff: &Tariff, caller: &'a Caller) -> Order<'a> {
         let terms = &self.room.terms;
         let (price, sponsor, budget) = match self.purpose {
-            Purpose::Open => (tariff.declare(), terms.creator, None),
-            Purpose::Admit { .. } => {
-                (tariff.join(), terms.creator, Some(EntryBudget(terms.entry_budget)))
-            }
+            Purpose::Open(_) => (tariff.declare(), terms.creator, None),
+            Purpose::Admit { .. } => (
+                tariff.join(terms.with_proofs),
+                terms.creator,
+                Some(EntryBudget(terms.entry_budget)),
+            ),
             Purpose::Recheck => {
                 let asker_pays = terms.policy == ReverifyPolicy::Requester;
                 let sponsor = if asker_pays { caller.proof.wallet } else { terms.creator };
-                (tariff.reverify(self.room.members.len() as u64), sponsor, None)
+                (tariff.reverify(self.room.members.len() as u64, terms.with_proofs), sponsor, None)
             }
         };
         let payment = caller.tender.as_ref().map(|tender| &tender.payment);
@@ -83,23 +120,41 @@ impl Plan<'_> {
 
     pub async fn get_verdicts(&self, attester: &dyn Attester) -> Result<Step, GateError> {
         let terms = &self.room.terms;
-        let attest_one = async |wallet| {
-            let verdict = attester.attest(&terms.conditions, &[wallet]).await?.pop();
+        let attest_one = async |agent: &Applicant| {
+            let verdict = attester.attest(vec![terms.question_about(agent)]).await?.pop();
             verdict.ok_or_else(|| AttestError::NoVerdict("the attester gave no verdict".into()))
         };
-        Ok(match self.purpose {
-            Purpose::Open => match attest_one(terms.creator).await {
+        Ok(match &self.purpose {
+            Purpose::Open(agent) => match attest_one(agent).await {
                 Err(AttestError::Unreadable(fault)) => return Err(fault.into()),
-                verdict => Step::Open { terms: terms.clone(), verdict: verdict? },
+                verdict => {
+                    Step::Open { terms: terms.clone(), agent: agent.clone(), verdict: verdict? }
+                }
             },
-            Purpose::Admit { wallet, after } => {
-                Step::Admit { after, verdict: attest_one(wallet).await? }
-            }
+            Purpose::Admit { agent, after } => Step::Admit {
+                after: *after,
+                agent: agent.clone(),
+                verdict: attest_one(agent).await?,
+            },
             Purpose::Recheck => {
-                let (admissions, wallets): (Vec<_>, Vec<_>) =
-                    self.room.members.iter().map(|it| (it.admission, it.wallet)).unzip();
-                let verdicts = attester.attest(&terms.conditions, &wallets).await?;
-                Step::Recheck { verdicts: admissions.into_iter().zip(verdicts).collect() }
+                let members = self.room.members.iter();
+                let verdicts = match attester
+                    .attest(members.clone().map(|it| terms.question_about(&it.agent)).collect())
+                    .await
+                {
+                    // An upstream's reason could quote another member's delegation.
+                    Err(AttestError::Rejected(_)) if terms.standing.is_some() => {
+                        return Err(Invalid::field(
+                            "conditions",
+                            "the attester no longer takes them",
+                        )
+                        .into());
+                    }
+                    verdicts => verdicts?,
+                };
+                Step::Recheck {
+                    verdicts: members.map(|member| member.admission).zip(verdicts).collect(),
+                }
             }
         })
     }

@@ -26,6 +26,10 @@ pub enum GateError {
     Billing(BillingError),
     #[error("this request is still being carried out, or its payment is still settling")]
     Pending,
+    #[error(
+        "this payment has paid for this very request. To have its answer again, add any Idempotency-Key"
+    )]
+    AlreadyAnswered,
     #[error("the call stalled, and was given up")]
     TakenOver,
     #[error("the result could no longer be published, so its price has come back as {credits}")]
@@ -37,7 +41,7 @@ pub enum GateError {
 impl GateError {
     /// Whether it is certain that nothing was charged and nothing changed.
     pub(super) fn took_nothing(&self) -> bool {
-        !matches!(self, Self::Pending | Self::TakenOver | Self::Refunded { .. } | Self::Store(_))
+        !matches!(self, Self::Pending | Self::Refunded { .. } | Self::Store(_))
     }
 }
 

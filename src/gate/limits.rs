@@ -49,6 +49,7 @@ impl From<IpAddr> for Requester {
 pub(super) enum Allowance {
     Challenges(Requester),
     Purchases(Requester),
+    WalletProofs(Requester),
     /// Signatures that only a chain can judge. They count against their challenge, whose nonce
     /// only its requester knows, so nobody can use up another's.
     ChainChecks(B256),
@@ -61,6 +62,7 @@ impl Gate {
         let (what, limit, who): (_, _, &(dyn fmt::Display + Sync)) = match &allowance {
             Allowance::Challenges(who) => ("challenges", challenges_per_minute, &who.0),
             Allowance::Purchases(who) => ("claims", challenges_per_minute, &who.0),
+            Allowance::WalletProofs(who) => ("wallet proofs", challenges_per_minute, &who.0),
             Allowance::ChainChecks(nonce) => ("signatures", CHAIN_CHECKS_PER_CHALLENGE, nonce),
             Allowance::PaidCalls(wallet) => ("calls", paid_calls_per_minute, wallet),
         };

@@ -8,9 +8,10 @@ use std::time::Duration;
 use alloy::primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Caller, Gate, GateError, rooms};
+use super::{Answer, Caller, Gate, GateError, Tender, rooms};
 use crate::{
-    billing::{BillingError, PaymentRecord, PaymentState},
+    billing::{BillingError, PaymentState},
+    identity::CHALLENGE_LIFETIME,
     primitives::Timestamp,
     room::{Outcome, RoomError, SessionId},
     store::Write,
@@ -39,7 +40,8 @@ impl Memo {
     }
 
     pub fn put(&self, request: B256, write: &mut Write) {
-        write.put_json(key(request), self, Some(self.until));
+        // While its challenge lasts, it is also what stops the request from being carried out twice.
+        write.put_json(key(request), self, Some(self.until + CHALLENGE_LIFETIME));
     }
 
     pub fn delete(request: B256, write: &mut Write) {
@@ -54,17 +56,20 @@ impl Gate {
         caller: &Caller,
         id: SessionId,
     ) -> Result<Option<Answer>, GateError> {
-        let is_owed = self.is_owed_an_answer(caller).await?;
-        if is_owed.is_none() && caller.idempotency_key.is_none() {
+        if let Some(tender) = &caller.tender
+            && let Some(payment) = self.billing.record_of(&tender.payment).await?
+            && payment.request == caller.request
+        {
+            return self.recall_paid(caller, tender, payment.state, id).await.map(Some);
+        }
+        if caller.idempotency_key.is_none() {
             return Ok(None);
         }
-        let memo = self.memo(id, caller.request).await?;
-        let has_key = caller.idempotency_key.is_some()
-            && memo.as_ref().is_some_and(|memo| memo.idempotency_key == caller.idempotency_key);
-        match (is_owed, has_key) {
-            (Some(true), _) | (_, true) => self.answer_from(memo, id).await.map(Some),
-            (Some(false), false) => Err(BillingError::PaymentUsed.into()),
-            (None, false) => Ok(None),
+        match self.memo(id, caller.request).await? {
+            Some(memo) if memo.idempotency_key == caller.idempotency_key => {
+                self.answer_from(memo, id).await.map(Some)
+            }
+            _ => Ok(None),
         }
     }
 
@@ -74,27 +79,32 @@ impl Gate {
         id: SessionId,
         request: B256,
     ) -> Result<Answer, GateError> {
-        self.answer_from(self.memo(id, request).await?, id).await
+        self.answer_from(self.memo(id, request).await?.ok_or(RoomError::NotFound)?, id).await
     }
 
-    /// `None` unless the request's payment has settled for this very request.
-    async fn is_owed_an_answer(&self, caller: &Caller) -> Result<Option<bool>, GateError> {
-        let Some(tender) = &caller.tender else { return Ok(None) };
-        let record = self.billing.record_of(&tender.payment).await?;
-        let Some(PaymentRecord { state, .. }) = record.filter(|it| it.request == caller.request)
-        else {
-            return Ok(None);
-        };
+    /// A used payment is a 409, as the spec has it, unless its answer is still owed or is asked
+    /// for again with a key.
+    async fn recall_paid(
+        &self,
+        caller: &Caller,
+        tender: &Tender,
+        state: PaymentState,
+        id: SessionId,
+    ) -> Result<Answer, GateError> {
         let PaymentState::Settled { transaction, refunded, told } = state else {
             return Err(GateError::Pending);
         };
+        tender.report(Ok(transaction));
+        if let Some(credits) = refunded {
+            return Err(GateError::Refunded { credits, cause: None });
+        }
+        let memo = self.memo(id, caller.request).await?.ok_or(BillingError::PaymentUsed)?;
+        let answer = self.answer_from(memo, id).await?;
         let is_owed = !told && self.billing.mark_told(&tender.payment).await?;
         if is_owed || caller.idempotency_key.is_some() {
-            tender.report(Ok(transaction));
-        }
-        match refunded {
-            Some(credits) if is_owed => Err(GateError::Refunded { credits, cause: None }),
-            _ => Ok(Some(is_owed)),
+            Ok(answer)
+        } else {
+            Err(GateError::AlreadyAnswered)
         }
     }
 
@@ -105,12 +115,12 @@ impl Gate {
     }
 
     /// The outcome of then, with the roster of today.
-    async fn answer_from(&self, memo: Option<Memo>, id: SessionId) -> Result<Answer, GateError> {
-        let outcome = memo.ok_or(RoomError::NotFound)?.outcome.ok_or(GateError::Pending)?;
+    async fn answer_from(&self, memo: Memo, id: SessionId) -> Result<Answer, GateError> {
+        let outcome = memo.outcome.ok_or(GateError::Pending)?;
         Ok(Answer { outcome, room: self.room(id).await? })
     }
 }
 
-fn key(request: B256) -> String {
+pub(super) fn key(request: B256) -> String {
     format!("memo:{request:x}")
 }

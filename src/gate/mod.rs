@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use self::{call::Command, check::Check, limits::Allowance, recovery::Leases, rooms::Rooms};
 pub use self::{
     call::{Answer, Caller},
+    check::Entrant,
     error::GateError,
     limits::{Limits, Requester},
     paid::Tender,
@@ -26,8 +27,8 @@ use crate::{
     attest::Attester,
     billing::{Balance, Billing, Purchase},
     condition::ChainId,
-    identity::{Action, Challenge, Challenges, IdentityError},
-    primitives::{Clock, Invalid, Wallet},
+    identity::{Action, Challenge, Challenges, IdentityError, WalletProofs},
+    primitives::{Clock, Invalid, LinkedWallet, Wallet},
     receipt::Receipt,
     room::{ChannelId, Declaration, Member, Room, SessionId, Step, Terms},
     store::{Store, StoreError},
@@ -37,6 +38,7 @@ pub struct Gate {
     store: Store,
     rooms: Rooms,
     challenges: Challenges,
+    wallet_proofs: WalletProofs,
     attester: Arc<dyn Attester>,
     billing: Billing,
     leases: Leases,
@@ -51,6 +53,7 @@ impl Gate {
     pub fn new(
         store: Store,
         challenges: Challenges,
+        wallet_proofs: WalletProofs,
         attester: Arc<dyn Attester>,
         billing: Billing,
         limits: Limits,
@@ -60,6 +63,7 @@ impl Gate {
             rooms: Rooms::new(store.clone(), clock.clone()),
             store,
             challenges,
+            wallet_proofs,
             attester,
             billing,
             leases: Leases::default(),
@@ -84,16 +88,44 @@ impl Gate {
         Ok(self.challenges.issue(wallet, action, channel).await?)
     }
 
+    /// The challenge's id, and the message to sign.
+    pub async fn challenge_linked(
+        &self,
+        requester: Requester,
+        wallet: LinkedWallet,
+    ) -> Result<(String, String), GateError> {
+        self.count(Allowance::Challenges(requester)).await?;
+        Ok(self.wallet_proofs.challenge(wallet).await?)
+    }
+
+    pub async fn prove_linked(
+        &self,
+        requester: Requester,
+        wallet: LinkedWallet,
+        challenge_id: Option<&str>,
+        signature: Option<&str>,
+    ) -> Result<String, GateError> {
+        let id = challenge_id.ok_or(IdentityError::Missing("challengeId"))?;
+        let signature = signature.ok_or(IdentityError::Missing("signature"))?;
+        self.count(Allowance::WalletProofs(requester)).await?;
+        Ok(self.wallet_proofs.prove(id, wallet, signature).await?)
+    }
+
     pub async fn declare(
         self: &Arc<Self>,
         caller: Caller,
         declared: Declaration,
+        entrant: Entrant,
     ) -> Result<Answer, GateError> {
         let (channel, creator) = (ChannelId::opened_by(caller.request), caller.proof.wallet);
         let terms =
             Terms::new(channel, creator, declared, self.limits.max_capacity, self.clock.now())?;
         self.attester.validate(&terms.conditions)?;
-        let check = Check::Declare(Arc::new(terms));
+        let standing = terms.applicant(&entrant.application)?.standing;
+        self.attester
+            .validate(&standing)
+            .map_err(|fault| Invalid::field("agentStanding", fault.reason))?;
+        let check = Box::new(Check::Declare(Arc::new(terms), entrant));
         self.call(caller, Action::Declare, channel.session(), Command::Check(check)).await
     }
 
@@ -101,8 +133,15 @@ impl Gate {
         self: &Arc<Self>,
         caller: Caller,
         channel: ChannelId,
+        entrant: Entrant,
     ) -> Result<Answer, GateError> {
-        self.call(caller, Action::Join, channel.session(), Command::Check(Check::Join)).await
+        self.call(
+            caller,
+            Action::Join,
+            channel.session(),
+            Command::Check(Box::new(Check::Join(entrant))),
+        )
+        .await
     }
 
     pub async fn reverify(
@@ -110,7 +149,7 @@ impl Gate {
         caller: Caller,
         id: SessionId,
     ) -> Result<Answer, GateError> {
-        self.call(caller, Action::Reverify, id, Command::Check(Check::Reverify)).await
+        self.call(caller, Action::Reverify, id, Command::Check(Box::new(Check::Reverify))).await
     }
 
     pub async fn kick(

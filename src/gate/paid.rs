@@ -53,7 +53,7 @@ impl Gate {
         &self,
         till: &Till,
         caller: &Caller,
-        plan: &Plan<'_>,
+        mut plan: Plan<'_>,
         is_waiting: impl Fn() -> bool,
     ) -> Result<Answer, GateError> {
         let order = plan.order(&till.tariff, caller);
@@ -71,15 +71,15 @@ impl Gate {
             }
         };
 
+        // From here on the room's own reservation keeps other re-verifies out, and only briefly.
+        plan.release_window();
+
         let Collected { call: collected, failure } =
             self.billing.collect(till, &order, &call).await?;
         let Some(call) = collected else {
             // A replica took this call for dead and has closed it, perhaps before we had staged.
             self.unstage(&call).await?;
-            return self
-                .published_answer(call.room, call.request)
-                .await
-                .map_err(|_| GateError::TakenOver);
+            return self.what_became_of(caller, &call).await;
         };
         report(caller, &call, &failure);
         match self.conclude(&call, Some(step), is_waiting).await? {
@@ -129,6 +129,16 @@ impl Gate {
         };
         ledger.close(call, false, is_waiting()).await?;
         Ok(Ending::Published(answer))
+    }
+
+    async fn what_became_of(&self, caller: &Caller, call: &Call) -> Result<Answer, GateError> {
+        if let Some(answer) = self.recall(caller, call.room).await? {
+            return Ok(answer);
+        }
+        match self.published_answer(call.room, call.request).await {
+            Err(GateError::Room(_)) => Err(GateError::TakenOver),
+            answer => answer,
+        }
     }
 
     async fn release(&self, call: &Call) -> Result<(), StoreError> {

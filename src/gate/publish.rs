@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Answer, Caller, Gate, GateError,
-    memo::Memo,
+    memo::{self, Memo},
     rooms::{self, Edit, Wanted},
 };
 use crate::{
@@ -46,8 +46,10 @@ impl Gate {
         id: SessionId,
         step: &Step,
     ) -> Result<Answer, GateError> {
-        let wanted = Wanted { step: Some(step), record: None };
+        let memo_key = caller.idempotency_key.map(|_| memo::key(caller.request));
+        let wanted = Wanted { step: Some(step), record: memo_key.as_deref() };
         let publish = |edit: &mut Edit| {
+            ensure_first(edit)?;
             let room = edit.room.as_ref().ok_or(RoomError::NotFound)?;
             room.ensure_ready_for(step, &edit.past, edit.now)?;
             let (outcome, room_ends) = take(edit, step)?;
@@ -67,8 +69,10 @@ impl Gate {
         call: &Call,
         step: &Step,
     ) -> Result<(), GateError> {
-        let wanted = Wanted { step: Some(step), record: None };
+        let memo_key = memo::key(call.request);
+        let wanted = Wanted { step: Some(step), record: Some(&memo_key) };
         let stage = |edit: &mut Edit| {
+            ensure_first(edit)?;
             let room = edit.room.as_mut().ok_or(RoomError::NotFound)?;
             room.ensure_ready_for(step, &edit.past, edit.now)?;
             room.reserve(call.id, step, edit.now);
@@ -76,10 +80,8 @@ impl Gate {
             let marker = Marker { published: false, idempotency_key };
             edit.write.put_json(marker_key(call), &marker, Some(room_ends + MARKER_GRACE));
             edit.write.put_json(staged_key(call), step, Some(room_ends));
-            if idempotency_key.is_some() {
-                Memo::new(idempotency_key, None, edit.now, room_ends)
-                    .put(call.request, &mut edit.write);
-            }
+            Memo::new(idempotency_key, None, edit.now, room_ends)
+                .put(call.request, &mut edit.write);
             Ok::<_, GateError>(())
         };
         self.rooms.edit(call.room, wanted, stage).await.map(drop)
@@ -143,18 +145,20 @@ impl Gate {
             };
             edit.room.iter_mut().for_each(|room| room.unreserve(call.id));
             edit.write.delete(staged_key(call));
-            let had_memo = marker.idempotency_key.is_some();
             let published = publish(edit, marker);
             if published.is_err() {
                 edit.write.delete(&key);
-                if had_memo {
-                    Memo::delete(call.request, &mut edit.write);
-                }
+                Memo::delete(call.request, &mut edit.write);
             }
             Ok(Some(published))
         };
         self.rooms.edit(call.room, Wanted { step, record: Some(&key) }, end).await
     }
+}
+
+/// A request may be started again when its first try seems to have died. Only one try gets here.
+fn ensure_first(edit: &Edit) -> Result<(), GateError> {
+    if edit.record.is_some() { Err(GateError::Pending) } else { Ok(()) }
 }
 
 /// Gives the outcome, and when the room ends.

@@ -4,11 +4,18 @@
 //! A lease only saves work. If it lapses under a live call, both sides go on, and the conditional
 //! writes of the call's record let only one of them decide it.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 
 use super::Gate;
 use crate::{
@@ -18,8 +25,8 @@ use crate::{
 
 pub(super) const INTERVAL: Duration = Duration::from_secs(1);
 const RENEW_AFTER: Duration = Duration::from_secs(4);
-const CALLS_PER_ROUND: usize = 256;
-const CALLS_AT_ONCE: usize = 16;
+const CALLS_PER_ROUND: usize = 1024;
+const CALLS_AT_ONCE: usize = 64;
 
 /// The calls that this process is running, by their names as due work, and when each was renewed.
 #[derive(Default)]
@@ -52,39 +59,44 @@ impl Drop for Lease<'_> {
 
 impl Gate {
     /// Runs for as long as the service does.
-    pub async fn tend_calls(&self) {
-        // Apart, so that a slow chain under one call cannot cost the others their leases.
+    pub async fn tend_calls(self: &Arc<Self>) {
         let renew = async {
             loop {
                 sleep(INTERVAL).await;
-                let calls = stream::iter(self.leases.take_those_to_renew());
-                calls
-                    .for_each_concurrent(CALLS_AT_ONCE, |call| async move {
-                        log_failure(self.billing.ledger.postpone(&call, LEASE).await);
-                    })
+                let renew = |call| async move {
+                    log_failure(self.billing.ledger.postpone(&call, LEASE).await)
+                };
+                stream::iter(self.leases.take_those_to_renew())
+                    .for_each_concurrent(CALLS_AT_ONCE, renew)
                     .await;
             }
         };
+        // Each call has a task of its own, so that a chain that hangs under one delays no other.
         let recover = async {
+            let (mut tasks, mut busy) = (JoinSet::new(), HashSet::new());
             loop {
-                log_failure(self.finish_due_calls().await);
+                while let Some(done) = tasks.try_join_next() {
+                    busy.remove(&done.unwrap_or_default());
+                }
+                let due = self.store.engine().due(CALLS_PER_ROUND).await;
+                for item in
+                    due.inspect_err(|error| log_failure(Err(error.clone()))).unwrap_or_default()
+                {
+                    if !self.leases.0.lock().contains_key(&item) && busy.insert(item.clone()) {
+                        let gate = self.clone();
+                        tasks.spawn(async move {
+                            log_failure(gate.finish_call(&item).await);
+                            item
+                        });
+                    }
+                }
                 sleep(INTERVAL).await;
             }
         };
         tokio::join!(self.billing.check_facilitator(), renew, recover);
     }
 
-    async fn finish_due_calls(&self) -> Result<(), StoreError> {
-        let due = self.store.engine().due(CALLS_PER_ROUND).await?;
-        let finish = |item: String| async move { log_failure(self.finish_call(&item).await) };
-        stream::iter(due).for_each_concurrent(CALLS_AT_ONCE, finish).await;
-        Ok(())
-    }
-
     async fn finish_call(&self, item: &str) -> Result<(), StoreError> {
-        if self.leases.0.lock().contains_key(item) {
-            return Ok(());
-        }
         let Some(call) = self.billing.ledger.due_call(item).await? else { return Ok(()) };
         let Some(call) = self.billing.take_over(call).await? else { return Ok(()) };
         self.conclude(&call, None, || false).await.map(drop)

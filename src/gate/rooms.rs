@@ -10,7 +10,8 @@ use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    primitives::{Clock, Timestamp, Wallet, json},
+    condition::Condition,
+    primitives::{Clock, LinkedWallet, Timestamp, Wallet, Wallets},
     receipt::Receipt,
     room::{Admission, Change, Member, Past, Progress, Room, SessionId, Step},
     store::{MAX_WRITE_ATTEMPTS, Partition, Record, Store, StoreError, Version, Write},
@@ -70,9 +71,13 @@ struct RoughBytes;
 impl Weighter<SessionId, Loaded> for RoughBytes {
     fn weight(&self, _: &SessionId, Loaded { room, .. }: &Loaded) -> u64 {
         // Parsed JSON takes many times the room of its text.
-        let terms = 1024 + 32 * json::to_vec(&room.terms.conditions).len();
+        let parsed = |conditions: &[Condition]| {
+            conditions.iter().map(|it| 32 * it.text_len()).sum::<usize>()
+        };
+        let members: usize =
+            room.members.iter().map(|member| 640 + parsed(&member.agent.standing) / 4).sum();
         let invited = room.terms.allow.as_ref().map_or(0, BTreeSet::len);
-        (terms + 32 * invited + 512 * room.members.len()) as u64
+        (2048 + parsed(&room.terms.conditions) + 32 * invited + members) as u64
     }
 }
 
@@ -123,8 +128,13 @@ impl Rooms {
         Err(StoreError::Contended)
     }
 
-    pub async fn past(&self, id: SessionId, wallet: Wallet) -> Result<Past, StoreError> {
-        Record::decode_or_default(self.store.get(&partition(id), &past_key(wallet)).await?)
+    /// The EVM wallet's past, in which it counts as kicked if one of its linked wallets was.
+    pub async fn past(&self, id: SessionId, wallets: &Wallets) -> Result<Past, StoreError> {
+        let keys: Vec<_> =
+            wallets.linked().map(ban_key).chain([past_key(wallets.wallet)]).collect();
+        let mut records = self.store.get_many(&partition(id), &keys).await?;
+        let past: Past = Record::decode_or_default(records.pop().flatten())?;
+        Ok(Past { kicked: past.kicked || records.iter().any(Option::is_some), ..past })
     }
 
     /// Each member's receipt, or `None` for one that has been removed since the room was loaded.
@@ -179,7 +189,7 @@ impl Rooms {
             write.expect(HEAD, before.map(|loaded| loaded.version));
         }
         let past = match wanted.step.and_then(Step::applicant) {
-            Some(wallet) => self.past(id, wallet).await?,
+            Some(wallets) => self.past(id, wallets).await?,
             None => Past::default(),
         };
         let mut record = None;
@@ -258,6 +268,7 @@ fn put_changes(write: &mut Write, room: &Room, changes: Vec<Change>, now: Timest
                 write.delete(receipt_key(admission));
                 touched_pages.insert(page_of(admission));
             }
+            Change::Banned(linked) => write.put(ban_key(linked), Default::default(), expires_at),
             Change::Remembered(wallet, past) => {
                 let brief = past.last_admission.is_none().then_some(now + REFUSAL_MEMORY);
                 write.put_json(past_key(wallet), &past, brief.into_iter().chain(expires_at).min());
@@ -291,4 +302,8 @@ fn receipt_key(admission: Admission) -> String {
 
 fn past_key(wallet: Wallet) -> String {
     format!("past:{wallet}")
+}
+
+fn ban_key(wallet: LinkedWallet) -> String {
+    format!("ban:{wallet}")
 }

@@ -10,18 +10,20 @@ use axum::{
 use super::{
     App,
     error::ApiError,
-    extract::{Detail, Post, Query},
+    extract::{Detail, Origin, Post, Query},
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
     roster,
 };
 use crate::{
-    gate::Answer,
+    gate::{Answer, Caller, Entrant},
     identity::CHALLENGE_LIFETIME,
+    primitives::{Family, Invalid, Wallets, json},
     receipt::Receipt,
-    room::{ChannelId, Declaration, Outcome, RoomError},
+    room::{Application, ChannelId, Declaration, Outcome, RoomError},
     wire::{
-        ChallengeAnswer, ChallengeRequest, DeclareRequest, Declared, Forbidden, JoinAnswer,
-        JoinRequest, JoinedLive, JoinedWaiting, NotMet, Refusal, RoomStatus,
+        ChallengeAnswer, ChallengeRequest, DeclareRequest, Declared, EntrantFields, Forbidden,
+        JoinAnswer, JoinFields, JoinRequest, JoinedLive, JoinedWaiting, NotMet, Refusal,
+        RoomFields, RoomStatus,
     },
 };
 
@@ -63,8 +65,10 @@ pub async fn challenge(
         SignedCallErrors,
     ))]
 pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, ApiError> {
-    let (request, origin): (DeclareRequest, _) = post.decode()?;
-    let caller = origin.signed(request.wallet, request.nonce, request.signature);
+    let (creator, post) = split(post)?;
+    let request: RoomFields = json::decode(post.body)?;
+    ensure_nothing_shown_in_vain(&creator, &request)?;
+    let (caller, entrant) = entrant(creator, post.origin);
     let declared = Declaration {
         conditions: request.conditions,
         capacity: request.capacity,
@@ -73,8 +77,11 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
         policy: request.reverify_policy.unwrap_or_default(),
         allow: request.allow,
         entry_budget: request.entry_budget,
+        rule: request.rule,
+        standing: request.agent_standing,
+        with_proofs: request.proof.is_some(),
     };
-    let Answer { outcome, room } = app.gate.declare(caller, declared).await?;
+    let Answer { outcome, room } = app.gate.declare(caller, declared, entrant).await?;
     if let Outcome::NotMet(receipt) = outcome {
         return Ok(not_met(receipt));
     }
@@ -110,10 +117,11 @@ pub async fn join(
     Query(detail): Query<Detail>,
     post: Post,
 ) -> Result<Response, ApiError> {
-    let (request, origin): (JoinRequest, _) = post.decode()?;
-    let caller = origin.signed(request.wallet, request.nonce, request.signature);
+    let (agent, post) = split(post)?;
+    let (request, origin): (JoinFields, _) = post.decode()?;
+    let (caller, entrant) = entrant(agent, origin);
     let Answer { outcome, room } =
-        app.gate.join(caller, ChannelId::or_unknown(&request.channel_id)).await?;
+        app.gate.join(caller, ChannelId::or_unknown(&request.channel_id), entrant).await?;
     if let Outcome::NotMet(receipt) = outcome {
         return Ok(not_met(receipt));
     }
@@ -129,9 +137,54 @@ pub async fn join(
         };
         return Ok(Json(waiting).into_response());
     };
-    let jwks_url = app.gate.jwks_url().to_owned();
-    let live = JoinedLive { agents: Vec::new(), session_id, expires_at, reverify_policy, jwks_url };
+    let (rule, jwks_url) = (room.terms.rule.clone(), app.gate.jwks_url().to_owned());
+    let live =
+        JoinedLive { agents: Vec::new(), session_id, expires_at, reverify_policy, rule, jwks_url };
     roster::respond(&app.gate, room, detail, &live).await
+}
+
+/// Takes the entrant's fields out of the body. serde's own flattening would lose the field paths.
+fn split(mut post: Post) -> Result<(EntrantFields, Post), Invalid> {
+    let is_set = |field: &&str| post.body.get(*field).is_some_and(|value| !value.is_null());
+    if let Some(field) = ["xrplWallet", "bitcoinWallet", "stellarWallet"].into_iter().find(is_set) {
+        return Err(Invalid::field(field, "cannot prove ownership, and is not accepted"));
+    }
+    let fields = EntrantFields::NAMES.iter().filter_map(|name| post.body.shift_remove_entry(*name));
+    Ok((json::decode(fields.collect())?, post))
+}
+
+/// A creator who shows standing that the room does not ask for has forgotten to ask for it.
+fn ensure_nothing_shown_in_vain(creator: &EntrantFields, room: &RoomFields) -> Result<(), Invalid> {
+    let asked = room.agent_standing.as_ref();
+    if creator.delegation.is_some() && asked.is_none_or(|it| it.delegated_by.is_none()) {
+        return Err(Invalid::field("delegation", "is of no use without agentStanding.delegatedBy"));
+    }
+    if creator.agent_id.is_some() && asked.is_none_or(|it| it.registered_agent != Some(true)) {
+        return Err(Invalid::field(
+            "agentId",
+            "is of no use without agentStanding.registeredAgent",
+        ));
+    }
+    Ok(())
+}
+
+fn entrant(fields: EntrantFields, origin: Origin) -> (Caller, Entrant) {
+    let EntrantFields { wallet, solana_wallet, sui_wallet, tron_wallet, .. } = fields;
+    let application = Application {
+        wallets: Wallets { wallet, solana_wallet, sui_wallet, tron_wallet },
+        delegation: fields.delegation,
+        manager: fields.delegation_manager.unwrap_or_default(),
+        share_limits: fields.share_limits.unwrap_or(true),
+        agent_id: fields.agent_id,
+    };
+    let proofs = fields.wallet_proofs.unwrap_or_default();
+    let tokens = [
+        (Family::Solana, proofs.solana_wallet),
+        (Family::Sui, proofs.sui_wallet),
+        (Family::Tron, proofs.tron_wallet),
+    ];
+    let tokens = tokens.into_iter().filter_map(|(family, token)| Some((family, token?))).collect();
+    (origin.signed(wallet, fields.nonce, fields.signature), Entrant { application, tokens })
 }
 
 fn not_met(attestation: Receipt) -> Response {

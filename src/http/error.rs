@@ -61,16 +61,26 @@ impl ApiError {
     }
 
     fn unpaid(unpaid: Unpaid) -> Self {
-        let (credits, dollars) = (unpaid.price.credits, unpaid.price.usdc);
+        let Unpaid { price, sponsor, .. } = unpaid;
+        let lack = if unpaid.is_entry {
+            format!(
+                "this entry costs {}, and the creator's credits or entry budget are used up",
+                price.credits
+            )
+        } else {
+            format!(
+                "this call costs {}, which {sponsor} lacks (/llms.txt says how to buy them)",
+                price.credits
+            )
+        };
         let message = match (&unpaid.refusal, unpaid.quote.is_empty()) {
             (Some(reason), _) => {
                 format!("the payment was refused ({reason}), and nothing was taken")
             }
-            (None, true) => format!("this call costs {credits}: /llms.txt says how to buy them"),
-            (None, false) => format!(
-                "this call costs {credits} or ${dollars}: pay the x402 quote in the PAYMENT-REQUIRED \
-                 header, or buy credits as /llms.txt says"
-            ),
+            (None, true) => lack,
+            (None, false) => {
+                format!("{lack}. Or pay ${} over x402: see the PAYMENT-REQUIRED header", price.usdc)
+            }
         };
         let error = Self::new(StatusCode::PAYMENT_REQUIRED, "payment_required", message);
         Self { unpaid: Some(Arc::new(unpaid)), ..error }
@@ -94,6 +104,7 @@ impl From<GateError> for ApiError {
             GateError::NoVerdict(cause) => Self::no_verdict(cause),
             GateError::Billing(error) => error.into(),
             GateError::Pending => Self::pending(error),
+            GateError::AlreadyAnswered => Self::new(StatusCode::CONFLICT, "payment_used", error),
             GateError::TakenOver => Self::no_verdict(error),
             GateError::Refunded { cause, .. } => {
                 let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
@@ -135,6 +146,13 @@ impl From<IdentityError> for ApiError {
         use IdentityError::*;
         let (code, field) = match error {
             Missing(field) => ("signature_required", field),
+            UnknownLinkChallenge => ("invalid_challenge", "challengeId"),
+            UnprovenWallet(family) => {
+                let fault =
+                    Invalid::field(family.field(), error.to_string()).within("walletProofs");
+                return Self::in_field(StatusCode::UNAUTHORIZED, "invalid_wallet_proof", fault);
+            }
+            ZkLogin => return Invalid::field("signature", error.to_string()).into(),
             MalformedSignature(_) | WrongSignature => ("invalid_signature", "signature"),
             UnknownChallenge | ChallengeForAnother(_) => ("invalid_challenge", "nonce"),
             Repeated => return Self::pending(error),
@@ -153,6 +171,8 @@ impl From<RoomError> for ApiError {
             NobodyToKick => (StatusCode::NOT_FOUND, "member_not_found"),
             Full => (StatusCode::CONFLICT, "room_full"),
             AlreadyMember => (StatusCode::CONFLICT, "already_member"),
+            LinkedWalletTaken(_) => (StatusCode::CONFLICT, "linked_wallet_taken"),
+            PrincipalNotAccepted => (StatusCode::FORBIDDEN, "principal_not_accepted"),
             NotInvited => (StatusCode::FORBIDDEN, "not_invited"),
             Kicked => (StatusCode::FORBIDDEN, "kicked"),
             NotMember => (StatusCode::FORBIDDEN, "not_member"),

@@ -26,9 +26,6 @@ use crate::{
 
 const MAX_BODY_BYTES: usize = 256 * 1024;
 
-/// Wallet fields that InsumerAPI has, for chains whose wallets cannot prove ownership.
-const UNPROVABLE_WALLETS: [&str; 3] = ["xrplWallet", "bitcoinWallet", "stellarWallet"];
-
 /// A POST. Its body is a JSON object whatever the `Content-Type`, since `curl -d` names a form.
 pub struct Post {
     pub body: json::Object,
@@ -45,10 +42,6 @@ pub struct Origin {
 
 impl Post {
     pub fn decode<T: DeserializeOwned>(self) -> Result<(T, Origin), Invalid> {
-        let is_set = |field: &&str| self.body.get(*field).is_some_and(|value| !value.is_null());
-        if let Some(field) = UNPROVABLE_WALLETS.into_iter().find(is_set) {
-            return Err(Invalid::field(field, "cannot prove ownership, and is not accepted"));
-        }
         Ok((json::decode(self.body)?, self.origin))
     }
 }

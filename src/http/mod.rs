@@ -8,6 +8,7 @@ mod extract;
 mod openapi;
 mod roster;
 mod session;
+mod wallet_proof;
 mod x402;
 
 use std::{sync::Arc, time::Duration};
@@ -55,6 +56,7 @@ fn paid_routes() -> OpenApiRouter<App> {
 fn free_routes() -> OpenApiRouter<App> {
     OpenApiRouter::default()
         .routes(routes!(entry::challenge))
+        .routes(routes!(wallet_proof::wallet_proof))
         .routes(routes!(credits::buy_key))
         .routes(routes!(credits::credits))
         .routes(routes!(discovery::openapi))

@@ -20,7 +20,7 @@ use crate::{
     receipt::Receipt,
     room::{Member, Room},
     store::StoreError,
-    wire::{Agent, AgentWallets},
+    wire::Agent,
 };
 
 const AGENTS_PER_PAGE: usize = 64;
@@ -98,12 +98,8 @@ fn write_agent(
     if !std::mem::take(is_first) {
         page.push(b',');
     }
-    let wallet = member.wallet;
-    page.extend(json::to_vec(&Agent {
-        wallet,
-        wallets: AgentWallets { wallet },
-        attestation: None,
-    }));
+    let (wallet, wallets) = (member.wallet(), member.agent.wallets);
+    page.extend(json::to_vec(&Agent { wallet, wallets, attestation: None }));
     if let Some(receipt) = receipt {
         page.pop();
         page.extend(br#","attestation":"#);

@@ -21,10 +21,11 @@ use super::{
 use crate::{
     gate::Answer,
     primitives::Invalid,
-    room::{ChannelId, Ejected, Outcome, Room, RoomError, SessionId},
+    room::{ChannelId, Ejected, Outcome, Room, RoomError, SessionId, Terms},
     wire::{
-        Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, NoSession, Refusal,
-        ReverifyRequest, RoomStatus, Session, SessionActionAnswer, SessionRead, SessionRequest,
+        Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, NoSession, ProofKind,
+        Refusal, Requirements, ReverifyRequest, RoomStatus, Session, SessionActionAnswer,
+        SessionRead, SessionRequest,
     },
 };
 
@@ -161,8 +162,7 @@ async fn session(
         valid: true,
         ejected,
         ejected_receipts,
-        conditions: terms.conditions.clone(),
-        conditions_hash: terms.conditions_hash.to_string(),
+        requirements: requirements(terms),
         capacity: terms.capacity,
         reverify_policy: terms.policy,
         issued_at,
@@ -181,9 +181,18 @@ fn status(app: &App, room: &Room) -> Channel {
         agents_joined: room.members.len(),
         capacity: terms.capacity,
         reverify_policy: terms.policy,
-        conditions: terms.conditions.clone(),
-        conditions_hash: terms.conditions_hash.to_string(),
+        requirements: requirements(terms),
         expires_at: terms.expires_at,
         jwks_url: app.gate.jwks_url().to_owned(),
+    }
+}
+
+fn requirements(terms: &Terms) -> Requirements {
+    Requirements {
+        conditions: terms.conditions.clone(),
+        rule: terms.rule.clone(),
+        conditions_hash: terms.conditions_hash.to_string(),
+        agent_standing: terms.standing.clone(),
+        proof: terms.with_proofs.then_some(ProofKind::Merkle),
     }
 }

@@ -20,6 +20,10 @@ use crate::{
 
 pub const CHALLENGE_LIFETIME: Duration = Duration::from_secs(120);
 
+/// After this long a repeat may start the request afresh, since its first try may have died. The
+/// gate lets only one try take effect.
+const PATIENCE: Duration = Duration::from_secs(15);
+
 const KEY: &str = "open";
 
 pub struct Challenge {
@@ -42,7 +46,8 @@ pub struct Claim {
     pub room: SessionId,
     /// The hash of the request's path and whole body.
     pub request: B256,
-    pub idempotency_key: Option<B256>,
+    /// Its idempotency key or its payment, by which a copy of it is told from a replay.
+    pub repeatable_as: Option<B256>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,8 +62,8 @@ struct Stored {
     only_request: Option<B256>,
     /// The last try got a quote, and has been counted against the rate limit.
     quoted: bool,
-    /// Set once a request with an idempotency key has spent it. Without one, it is just deleted.
-    spent_under_key: Option<B256>,
+    /// By what, and when, if a repeatable request has spent it. Any other just deletes it.
+    spent: Option<(B256, Timestamp)>,
 }
 
 /// An open challenge that fits a request. Its signature has yet to be checked.
@@ -82,6 +87,8 @@ impl Unspent {
 /// The wallet is in control, and no other request can use this challenge.
 pub struct Spent {
     partition: Partition,
+    /// Of the record that spending left, if it left one.
+    version: Option<Version>,
     stored: Stored,
 }
 
@@ -123,9 +130,9 @@ impl Challenges {
             only_room: channel.map(ChannelId::session),
             only_request: None,
             quoted: false,
-            spent_under_key: None,
+            spent: None,
         };
-        self.open(partition(nonce), &stored).await?;
+        self.open(partition(nonce), None, &stored).await?;
         Ok(Challenge { message, nonce })
     }
 
@@ -143,14 +150,13 @@ impl Challenges {
         if stored.expires_at <= self.clock.now() {
             return Err(IdentityError::UnknownChallenge);
         }
-        if stored.spent_under_key.is_some() {
-            let spender = (stored.only_request, stored.spent_under_key);
-            let is_repeat = spender == (Some(claim.request), claim.idempotency_key);
-            return Err(if is_repeat {
-                IdentityError::Repeated
-            } else {
-                IdentityError::UnknownChallenge
-            });
+        if let Some((by, at)) = stored.spent {
+            if (stored.only_request, Some(by)) != (Some(claim.request), claim.repeatable_as) {
+                return Err(IdentityError::UnknownChallenge);
+            }
+            if self.clock.now() < at + PATIENCE {
+                return Err(IdentityError::Repeated);
+            }
         }
         let mismatches = [
             ("wallet", stored.wallet != proof.wallet),
@@ -178,29 +184,37 @@ impl Challenges {
             self.ask_contract(&challenge).await?;
         }
         let Unspent { partition, version, stored, claim, .. } = challenge;
-        let (only_request, spent_under_key) = (Some(claim.request), claim.idempotency_key);
-        let stored = Stored { only_request, spent_under_key, ..stored };
+        let (only_request, spent) =
+            (Some(claim.request), claim.repeatable_as.map(|by| (by, self.clock.now())));
+        let stored = Stored { only_request, spent, ..stored };
         let mut write = Write::to(partition.clone());
         write.expect(KEY, Some(version));
-        match spent_under_key {
+        match spent {
             Some(_) => write.put_json(KEY, &stored, Some(stored.expires_at)),
             None => write.delete(KEY),
         }
+        let version = spent.map(|_| write.version());
         if self.store.commit(write).await? {
-            return Ok(Spent { partition, stored });
+            return Ok(Spent { partition, version, stored });
         }
         // A copy of the request got there first.
-        Err(spent_under_key.map_or(IdentityError::UnknownChallenge, |_| IdentityError::Repeated))
+        Err(spent.map_or(IdentityError::UnknownChallenge, |_| IdentityError::Repeated))
     }
 
-    /// Lets the identical request, and no other, try again.
+    /// Lets the identical request, and no other, try again, unless a repeat has taken over.
     pub async fn reopen(&self, challenge: Spent, quoted: bool) -> Result<(), StoreError> {
-        let stored = Stored { quoted, spent_under_key: None, ..challenge.stored };
-        self.open(challenge.partition, &stored).await
+        let stored = Stored { quoted, spent: None, ..challenge.stored };
+        self.open(challenge.partition, challenge.version, &stored).await
     }
 
-    async fn open(&self, partition: Partition, stored: &Stored) -> Result<(), StoreError> {
+    async fn open(
+        &self,
+        partition: Partition,
+        before: Option<Version>,
+        stored: &Stored,
+    ) -> Result<(), StoreError> {
         let mut write = Write::to(partition);
+        write.expect(KEY, before);
         write.put_json(KEY, stored, Some(stored.expires_at));
         self.store.commit(write).await.map(drop)
     }

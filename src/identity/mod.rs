@@ -1,23 +1,26 @@
 //! Who is this? A wallet shows that it is in control by signing a one-time challenge.
 
 mod challenge;
+mod linked_signature;
+mod linking;
 mod message;
 
 pub use self::{
     challenge::{CHALLENGE_LIFETIME, Challenge, Challenges, Claim, Proof, Spent, Unspent},
+    linking::{PROOF_LIFETIME, WalletProofs},
     message::Action,
 };
-use crate::{chain::ChainUnavailable, store::StoreError};
+use crate::{chain::ChainUnavailable, primitives::Family, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum IdentityError {
-    #[error("is required: ask for a challenge, sign its message, and send signature and nonce")]
+    #[error("is required: ask for a challenge, and sign its message")]
     Missing(&'static str),
-    #[error("{0}: send the wallet's EIP-191 signature of the challenge's message")]
+    #[error("{0}: send the wallet's signature of the challenge's message")]
     MalformedSignature(&'static str),
     #[error("names no open challenge: each lasts 120 s and works once, so ask for a new one")]
     UnknownChallenge,
-    /// The identical request, with the same idempotency key, has spent the challenge.
+    /// The identical request, with the same idempotency key or payment, has spent the challenge.
     #[error("the same request is still being carried out")]
     Repeated,
     #[error("belongs to a challenge for another {0}: ask for a new one")]
@@ -26,6 +29,14 @@ pub enum IdentityError {
     WrongSignature,
     #[error("a smart wallet is checked on Base, which this service is not set up to read")]
     BaseNotServed,
+    #[error("names no open challenge for this wallet: each lasts 120 s and works once")]
+    UnknownLinkChallenge,
+    #[error("must be a token for this wallet from /api/wallet-proof, at most 30 minutes old")]
+    UnprovenWallet(Family),
+    #[error(
+        "is a zkLogin signature, which cannot be checked offline: use a key, a multisig or a passkey"
+    )]
+    ZkLogin,
     #[error(transparent)]
     Chain(#[from] ChainUnavailable),
     #[error(transparent)]

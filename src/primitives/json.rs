@@ -20,9 +20,17 @@ pub type Object = Map<String, Value>;
 /// refused, since two readers could disagree on which one counts. Nesting stops at 128 levels.
 pub fn parse(bytes: &[u8]) -> Result<Value, Invalid> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    serde_json::from_slice(bytes)
-        .map(|Unambiguous(value)| value)
-        .map_err(|error| Invalid::whole(format!("not valid UTF-8 JSON: {error}")))
+    serde_json::from_slice(bytes).map(|Unambiguous(value)| value).map_err(not_json)
+}
+
+/// Several documents in a row, as in JSON Lines or the output of `jq`.
+pub fn parse_many(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
+    let documents = serde_json::Deserializer::from_slice(bytes).into_iter();
+    documents.map(|document| document.map(|Unambiguous(value)| value).map_err(not_json)).collect()
+}
+
+fn not_json(error: serde_json::Error) -> Invalid {
+    Invalid::whole(format!("not valid UTF-8 JSON: {error}"))
 }
 
 /// Reads an object as `T`, and names the field at fault. `null` means absent.

@@ -2,14 +2,16 @@
 
 mod invalid;
 pub mod json;
+mod linked;
 mod secret;
-mod solana;
 mod time;
 mod wallet;
 
 pub use invalid::Invalid;
+pub use linked::{
+    Family, LinkedWallet, SolanaAddress, SuiAddress, TronAddress, Wallets, is_same_wallet,
+};
 pub use secret::Secret;
-pub use solana::SolanaAddress;
 pub use time::{Clock, SystemClock, Timestamp};
 pub use wallet::{Wallet, parse_address};
 

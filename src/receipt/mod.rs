@@ -5,6 +5,7 @@ mod issue;
 mod keys;
 mod scheme;
 mod token;
+mod trie;
 mod verdict;
 mod verify;
 
@@ -15,6 +16,7 @@ use serde_json::value::RawValue;
 pub use self::{
     issue::{ConditionResult, Issuer},
     keys::{KeyError, KeySet, SigningKeys, retired},
+    trie::{BrokenProof, balance_in_word, proven_account, proven_word},
     verdict::{Anchor, Verdict},
     verify::{NotAReceipt, Policy, PostQuantum, Report, Statement, verify},
 };

@@ -214,6 +214,9 @@ fn check_classical(keys: &KeySet, kid: &str, message: &[u8], signature: &[u8]) -
     Scheme::named_by(kid).ok_or("its kid names no ES256 scheme for receipts")?;
     keys.verify(kid, Algorithm::Es256, message, signature).map_err(|fault| match fault {
         SignatureFault::UnknownKey => format!("the key set has no key {kid}"),
+        SignatureFault::Mismatch if kid == scheme::V1_KID => {
+            "it was altered, or signed with another key. Under v1, reordering keys alters it".into()
+        }
         SignatureFault::Mismatch => "it was altered, or signed with another key".into(),
     })
 }

@@ -4,6 +4,8 @@
 
 mod ids;
 mod reservation;
+mod rule;
+mod standing;
 mod step;
 mod terms;
 
@@ -14,11 +16,13 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     ids::{CallId, ChannelId, SessionId},
     reservation::Reservation,
+    rule::Rule,
+    standing::{AgentStanding, Applicant, Application},
     step::{Change, Ejected, Outcome, Step},
     terms::{Declaration, ReverifyPolicy, Terms},
 };
 use crate::{
-    primitives::{Timestamp, Wallet},
+    primitives::{Family, Timestamp, Wallet, Wallets},
     receipt::Anchor,
 };
 
@@ -33,9 +37,13 @@ pub enum RoomError {
     Full,
     #[error("this wallet is already in the room")]
     AlreadyMember,
+    #[error("this {} already backs a member of the room", .0.field())]
+    LinkedWalletTaken(Family),
+    #[error("the delegation is from a principal that the room does not accept")]
+    PrincipalNotAccepted,
     #[error("the room is by invitation, and this wallet is not on its list")]
     NotInvited,
-    #[error("this wallet was kicked from the room, and stays out")]
+    #[error("this wallet, or one linked to it, was kicked from the room and stays out")]
     Kicked,
     #[error("this wallet is not a member of the room")]
     NotMember,
@@ -59,10 +67,16 @@ pub struct Admission(pub u64);
 #[serde(rename_all = "camelCase")]
 pub struct Member {
     pub admission: Admission,
-    pub wallet: Wallet,
+    pub agent: Arc<Applicant>,
     /// Of the member's latest verdict.
     pub anchor: Anchor,
     pub receipt_expires_at: Timestamp,
+}
+
+impl Member {
+    pub fn wallet(&self) -> Wallet {
+        self.agent.wallets.wallet
+    }
 }
 
 /// What the room remembers of a wallet that is not in it.
@@ -114,19 +128,28 @@ impl Room {
     }
 
     pub fn member(&self, wallet: Wallet) -> Option<&Member> {
-        self.members.iter().map(Arc::as_ref).find(|member| member.wallet == wallet)
+        self.members.iter().map(Arc::as_ref).find(|member| member.wallet() == wallet)
     }
 
     pub fn ensure_may_join(
         &self,
-        wallet: Wallet,
+        wallets: &Wallets,
         past: &Past,
         now: Timestamp,
     ) -> Result<(), RoomError> {
+        let wallet = wallets.wallet;
         ensure(self.terms.invites(wallet), RoomError::NotInvited)?;
         ensure(!past.kicked, RoomError::Kicked)?;
         ensure(self.member(wallet).is_none(), RoomError::AlreadyMember)?;
-        ensure(self.reserved_seats(now).all(|holder| holder != wallet), RoomError::EntryPending)?;
+        ensure(
+            self.reserved_seats(now).all(|holder| holder.wallet != wallet),
+            RoomError::EntryPending,
+        )?;
+        let mut holders =
+            self.members.iter().map(|it| &it.agent.wallets).chain(self.reserved_seats(now));
+        if let Some(linked) = holders.find_map(|holder| wallets.shared_with(holder)) {
+            return Err(RoomError::LinkedWalletTaken(linked.family()));
+        }
         let taken = self.members.len() + self.reserved_seats(now).count();
         ensure(taken < self.terms.capacity, RoomError::Full)
     }

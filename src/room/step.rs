@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, Member, Past, Room, RoomError, Terms, ensure};
+use super::{Admission, Applicant, Member, Past, Room, RoomError, Terms, ensure};
 use crate::{
-    primitives::{Timestamp, Wallet},
+    primitives::{LinkedWallet, Timestamp, Wallet, Wallets},
     receipt::{Receipt, Verdict},
 };
 
@@ -18,11 +18,13 @@ use crate::{
 pub enum Step {
     Open {
         terms: Arc<Terms>,
+        agent: Arc<Applicant>,
         verdict: Verdict,
     },
     /// `after` is the wallet's last admission when the check began.
     Admit {
         after: Option<Admission>,
+        agent: Arc<Applicant>,
         verdict: Verdict,
     },
     Recheck {
@@ -38,10 +40,10 @@ pub enum Step {
 }
 
 impl Step {
-    /// The wallet whose [`Past`] the step is judged against.
-    pub fn applicant(&self) -> Option<Wallet> {
+    /// The wallets whose [`Past`] the step is judged against.
+    pub fn applicant(&self) -> Option<&Wallets> {
         match self {
-            Self::Admit { verdict, .. } => Some(verdict.wallet),
+            Self::Admit { agent, .. } => Some(&agent.wallets),
             _ => None,
         }
     }
@@ -72,6 +74,8 @@ pub enum Change {
     Seated(Admission, Receipt),
     Unseated(Admission),
     Remembered(Wallet, Past),
+    /// It backed a member who was kicked.
+    Banned(LinkedWallet),
 }
 
 impl Room {
@@ -84,8 +88,8 @@ impl Room {
     ) -> Result<(), RoomError> {
         match step {
             Step::Open { .. } => ensure(self.members.is_empty(), RoomError::AlreadyMember),
-            Step::Admit { after, verdict } => {
-                self.ensure_may_join(verdict.wallet, past, now)?;
+            Step::Admit { after, agent, verdict } => {
+                self.ensure_may_join(&agent.wallets, past, now)?;
                 // Otherwise a slow join could undo an ejection or a leave that overtook it.
                 let overtaken = *after != past.last_admission;
                 ensure(
@@ -139,8 +143,8 @@ impl Room {
     pub fn take(&mut self, step: &Step, past: &Past, now: Timestamp) -> (Outcome, Vec<Change>) {
         let mut changes = Vec::new();
         let outcome = match step {
-            Step::Open { verdict, .. } | Step::Admit { verdict, .. } => {
-                self.admit(verdict, past, now, &mut changes)
+            Step::Open { agent, verdict, .. } | Step::Admit { agent, verdict, .. } => {
+                self.admit(agent, verdict, past, now, &mut changes)
             }
             Step::Recheck { verdicts } => self.recheck(verdicts, now, &mut changes),
             Step::Leave { wallet } if *wallet == self.terms.creator => {
@@ -155,6 +159,7 @@ impl Room {
 
     fn admit(
         &mut self,
+        agent: &Arc<Applicant>,
         verdict: &Verdict,
         past: &Past,
         now: Timestamp,
@@ -170,7 +175,7 @@ impl Room {
         }
         let admission = self.progress.next_admission;
         self.progress.next_admission.0 += 1;
-        self.members.push(seat(admission, verdict, changes));
+        self.members.push(seat(admission, agent.clone(), verdict, changes));
         if self.terms.auto_start || self.members.len() == self.terms.capacity {
             self.progress.started_at.get_or_insert(now);
         }
@@ -191,7 +196,8 @@ impl Room {
                 continue;
             }
             if self.terms.are_satisfied_by(verdict) {
-                self.members[at] = seat(*admission, verdict, changes);
+                self.members[at] =
+                    seat(*admission, self.members[at].agent.clone(), verdict, changes);
             } else {
                 let last_seen =
                     Member { anchor: verdict.anchor.clone(), ..(*self.members[at]).clone() };
@@ -207,18 +213,23 @@ impl Room {
     }
 
     fn remove(&mut self, wallet: Wallet, kicked: bool, changes: &mut Vec<Change>) -> Outcome {
-        for member in self.members.extract_if(.., |member| member.wallet == wallet) {
+        for member in self.members.extract_if(.., |member| member.wallet() == wallet) {
             unseat(&member, kicked, changes);
         }
         Outcome::Removed
     }
 }
 
-fn seat(admission: Admission, verdict: &Verdict, changes: &mut Vec<Change>) -> Arc<Member> {
+fn seat(
+    admission: Admission,
+    agent: Arc<Applicant>,
+    verdict: &Verdict,
+    changes: &mut Vec<Change>,
+) -> Arc<Member> {
     changes.push(Change::Seated(admission, verdict.receipt.clone()));
     Arc::new(Member {
         admission,
-        wallet: verdict.wallet,
+        agent,
         anchor: verdict.anchor.clone(),
         receipt_expires_at: verdict.expires_at,
     })
@@ -227,5 +238,6 @@ fn seat(admission: Admission, verdict: &Verdict, changes: &mut Vec<Change>) -> A
 fn unseat(member: &Member, kicked: bool, changes: &mut Vec<Change>) {
     let past =
         Past { kicked, last_admission: Some(member.admission), anchor: member.anchor.clone() };
-    changes.extend([Change::Unseated(member.admission), Change::Remembered(member.wallet, past)]);
+    changes.extend([Change::Unseated(member.admission), Change::Remembered(member.wallet(), past)]);
+    changes.extend(member.agent.wallets.linked().filter(|_| kicked).map(Change::Banned));
 }

@@ -5,13 +5,15 @@ use std::{collections::BTreeSet, ops::RangeInclusive, time::Duration};
 use alloy::primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::ChannelId;
+use super::{AgentStanding, Applicant, Application, ChannelId, Rule};
 use crate::{
-    condition::{self, Condition, MAX_CONDITIONS},
+    condition::{self, Condition, MAX_CONDITIONS, Question},
     primitives::{Invalid, Timestamp, Wallet, json},
     receipt::Verdict,
 };
 
+/// InsumerAPI's limit, the one of an agent's standing included.
+const MAX_DELEGATIONS: usize = 3;
 const DEFAULT_CAPACITY: u64 = 2;
 const DEFAULT_LIFETIME_SECS: u64 = 3600;
 const LIFETIME_SECS: RangeInclusive<u64> = 60..=2_592_000;
@@ -39,6 +41,9 @@ pub struct Declaration {
     pub policy: ReverifyPolicy,
     pub allow: Option<Vec<Wallet>>,
     pub entry_budget: Option<u64>,
+    pub rule: Option<serde_json::Value>,
+    pub standing: Option<AgentStanding>,
+    pub with_proofs: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +52,10 @@ pub struct Terms {
     pub channel: ChannelId,
     pub creator: Wallet,
     pub conditions: Vec<Condition>,
+    pub rule: Option<Rule>,
     pub conditions_hash: B256,
+    pub standing: Option<AgentStanding>,
+    pub with_proofs: bool,
     pub capacity: usize,
     pub auto_start: bool,
     pub policy: ReverifyPolicy,
@@ -73,12 +81,23 @@ impl Terms {
             return Err(Invalid::field("allow", "is empty, so nobody could join: leave it out"));
         }
         let conditions = condition::parse_each(declared.conditions, Condition::new)?;
+        let rule = declared.rule.map(|rule| Rule::new(&rule, conditions.len())).transpose()?;
+        ensure_slots(&conditions, declared.standing.as_ref())?;
+        let conditions_hash = match &rule {
+            Some(rule) => {
+                json::canonical_hash(&serde_json::json!({ "conditions": conditions, "rule": rule }))
+            }
+            None => json::canonical_hash(&conditions),
+        };
         let capacity = declared.capacity.unwrap_or(DEFAULT_CAPACITY);
         let lifetime = declared.expires_in_secs.unwrap_or(DEFAULT_LIFETIME_SECS);
         Ok(Self {
             channel,
             creator,
-            conditions_hash: json::canonical_hash(&conditions),
+            conditions_hash,
+            rule,
+            standing: declared.standing,
+            with_proofs: declared.with_proofs,
             conditions,
             capacity: within("capacity", capacity, 2..=max_capacity as u64)? as usize,
             auto_start: declared.auto_start,
@@ -96,8 +115,68 @@ impl Terms {
     }
 
     pub fn are_satisfied_by(&self, verdict: &Verdict) -> bool {
-        verdict.met.len() == self.conditions.len() && verdict.met.iter().all(|met| *met)
+        self.are_met(&verdict.met)
     }
+
+    pub fn are_met(&self, met: &[bool]) -> bool {
+        let asked = self.conditions.len() + self.standing.as_ref().map_or(0, AgentStanding::slots);
+        met.len() == asked && Rule::admits(self.rule.as_ref(), met)
+    }
+
+    /// Refuses an application that lacks something which the room asks about.
+    pub fn applicant(&self, application: &Application) -> Result<Applicant, Invalid> {
+        let wallets = application.wallets;
+        let mut families =
+            self.conditions.iter().filter_map(|condition| condition.chain()?.family());
+        if let Some(family) = families.find(|family| wallets.of(*family).is_none()) {
+            return Err(Invalid::field(
+                family.field(),
+                "is required, since the room has a condition on that chain",
+            ));
+        }
+        let standing =
+            self.standing.as_ref().map(|it| it.conditions_for(application)).transpose()?;
+        let hide_limits = !application.share_limits && self.standing.is_some();
+        Ok(Applicant { wallets, standing: standing.unwrap_or_default(), hide_limits })
+    }
+
+    pub fn accepts_principal_of(&self, application: &Application) -> bool {
+        self.standing
+            .iter()
+            .zip(&application.delegation)
+            .all(|(standing, shown)| standing.accepts(shown))
+    }
+
+    pub fn question_about(&self, applicant: &Applicant) -> Question {
+        Question {
+            wallets: applicant.wallets,
+            conditions: [&self.conditions[..], &applicant.standing].concat(),
+            with_proofs: self.with_proofs,
+            hide_limits: applicant.hide_limits,
+        }
+    }
+}
+
+fn ensure_slots(conditions: &[Condition], standing: Option<&AgentStanding>) -> Result<(), Invalid> {
+    standing.map(AgentStanding::ensure_sound).transpose()?;
+    let slots = standing.map_or(0, AgentStanding::slots);
+    if conditions.len() + slots > MAX_CONDITIONS {
+        let reason = format!(
+            "may list at most {}, since agentStanding takes {slots}",
+            MAX_CONDITIONS - slots
+        );
+        return Err(Invalid::field("conditions", reason));
+    }
+    let of_standing = usize::from(standing.is_some_and(|it| it.delegated_by.is_some()));
+    if conditions.iter().filter(|it| it.kind() == "erc7710_delegation").count() + of_standing
+        > MAX_DELEGATIONS
+    {
+        return Err(Invalid::field(
+            "conditions",
+            format!("may hold at most {MAX_DELEGATIONS} delegations"),
+        ));
+    }
+    Ok(())
 }
 
 fn within(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<u64, Invalid> {

@@ -12,7 +12,7 @@ use super::{Config, settings::ensure_http};
 use crate::{
     billing::{
         Tariff, Tier, Till, Usdc,
-        usdc::UsdcToken,
+        usdc::{USDC_TOKENS, UsdcToken},
         x402::{CdpKey, Facilitator, OwnFacilitator, RemoteFacilitator},
     },
     chain::Chains,
@@ -33,7 +33,7 @@ pub struct BillingConfig {
     pub free: bool,
     pub prices: Prices,
     /// Credits for a dollar, by the least payment in dollars that gets the rate.
-    #[serde_as(as = "BTreeMap<DisplayFromStr, _>")]
+    #[serde_as(as = "BTreeMap<DisplayFromStr, DisplayFromStr>")]
     pub tiers: BTreeMap<Usdc, u32>,
 }
 
@@ -59,7 +59,11 @@ impl TryFrom<String> for PayTo {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let wallet: Wallet = text.parse()?;
+        let wallet: Wallet =
+            text.parse().map_err(|_| "must be an address in quotes: 0x and 40 hex digits")?;
+        if USDC_TOKENS.iter().any(|token| token.address == wallet.address()) {
+            return Err("this is USDC's own address, where payments would be lost: give yours");
+        }
         let digits = &text.trim()[2..];
         let has_checksum = digits != digits.to_lowercase() && digits != digits.to_uppercase();
         if has_checksum && digits != &wallet.checksummed()[2..] {

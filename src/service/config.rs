@@ -80,6 +80,10 @@ pub struct ChainConfig {
     pub rpc: List<Secret<Url>>,
     pub max_head_age_sec: u64,
     pub confirmations: Option<NonZeroU64>,
+    /// Solana only.
+    pub das: List<Secret<Url>>,
+    /// Tron only.
+    pub api_key: Option<Secret<HeaderValue>>,
 }
 
 impl Default for ChainConfig {
@@ -88,6 +92,8 @@ impl Default for ChainConfig {
             rpc: List(Vec::new()),
             max_head_age_sec: DEFAULT_MAX_HEAD_AGE.as_secs(),
             confirmations: None,
+            das: List(Vec::new()),
+            api_key: None,
         }
     }
 }
@@ -150,7 +156,16 @@ fn without_values(error: ConfigError) -> anyhow::Error {
         }
         ConfigError::FileParse { cause, .. } => {
             let text = cause.to_string();
-            anyhow!(text.lines().filter(|line| !line.contains(" |")).collect::<Vec<_>>().join(": "))
+            anyhow!(
+                text.lines()
+                    .filter(|line| !line.contains(" |"))
+                    .collect::<Vec<_>>()
+                    .join(": ")
+                    .replace(
+                        "number too large to fit in target type",
+                        "a key or an address must be in quotes"
+                    )
+            )
         }
         other => {
             let text = other.to_string();

@@ -23,7 +23,7 @@ use crate::{
     chain::Chains,
     gate::Gate,
     http,
-    identity::Challenges,
+    identity::{Challenges, WalletProofs},
     outbound,
     primitives::Clock,
     receipt::Issuer,
@@ -92,8 +92,17 @@ impl Service {
             chains.clone(),
             clock.clone(),
         );
+        let wallet_proofs = WalletProofs::new(store.clone(), public_url.clone(), clock.clone());
         let challenges = Challenges::new(store.clone(), chains, public_url, clock.clone());
-        let gate = Gate::new(store.clone(), challenges, attester, billing, config.limits, clock);
+        let gate = Gate::new(
+            store.clone(),
+            challenges,
+            wallet_proofs,
+            attester,
+            billing,
+            config.limits,
+            clock,
+        );
         let proxies = config.trusted_proxies.0.iter().map(|network| network.0).collect();
         let router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
         Ok(Self { url, address, router, listener, gate, store })

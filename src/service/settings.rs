@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::header::HeaderName;
 use url::{Host, Url};
 
 use super::config::{AttesterKind, Config};
@@ -19,6 +20,7 @@ use crate::{
     primitives::Secret,
 };
 
+const TRONGRID_KEY_HEADER: HeaderName = HeaderName::from_static("tron-pro-api-key");
 const INSUMER_URL: &str = "https://api.insumermodel.com";
 const INSUMER_JWKS_URL: &str = "https://insumermodel.com/.well-known/jwks.json";
 
@@ -75,10 +77,28 @@ impl Config {
                 id.ok_or_else(|| anyhow!("[chains.{name}] is not a chain that Anteroom reads: give its id, as in [chains.8453]"))?;
             let (key, rpc) = (format!("chains.{name}.rpc"), chain.rpc.0.clone());
             ensure!(!rpc.is_empty(), "`{key}` must list at least one endpoint");
-            rpc.iter().try_for_each(|url| ensure_http(&key, url.expose()))?;
+            rpc.iter().chain(&chain.das.0).try_for_each(|url| ensure_http(&key, url.expose()))?;
+            ensure!(
+                chain.das.0.is_empty() || id == ChainId::Solana,
+                "`das` belongs under [chains.solana]"
+            );
+            ensure!(
+                chain.api_key.is_none() || id == ChainId::Tron,
+                "`api_key` is for [chains.tron]: elsewhere, put it in the URL"
+            );
+            let headers =
+                chain.api_key.iter().map(|key| (TRONGRID_KEY_HEADER, key.expose().clone()));
             let max_head_age = Duration::from_secs(chain.max_head_age_sec);
             ensure!(!max_head_age.is_zero(), "`chains.{name}.max_head_age_sec` must be above 0");
-            chains.insert(id, ChainSettings { rpc, max_head_age });
+            chains.insert(
+                id,
+                ChainSettings {
+                    rpc,
+                    max_head_age,
+                    asset_index: chain.das.0.clone(),
+                    headers: Secret::new(headers.collect()),
+                },
+            );
         }
         Ok(chains)
     }
@@ -104,7 +124,7 @@ impl Config {
 }
 
 fn is_served(id: &ChainId) -> bool {
-    *id == ChainId::Solana || matches!(id, ChainId::Evm(id) if ChainInfo::find(*id).is_some())
+    !matches!(id, ChainId::Evm(id) if ChainInfo::find(*id).is_none())
 }
 
 pub(super) fn ensure_http(key: &str, url: &Url) -> Result<()> {

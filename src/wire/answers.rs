@@ -2,11 +2,12 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
+use super::ProofKind;
 use crate::{
     condition::Condition,
-    primitives::{Timestamp, Wallet},
+    primitives::{Timestamp, Wallet, Wallets},
     receipt::Receipt,
-    room::{ChannelId, ReverifyPolicy, SessionId},
+    room::{AgentStanding, ChannelId, ReverifyPolicy, Rule, SessionId},
 };
 
 // Where there is an `agents` field it comes first: the server streams it ahead of the rest.
@@ -25,7 +26,8 @@ pub struct ChallengeAnswer {
 #[serde(rename_all = "camelCase")]
 pub struct Declared {
     pub channel_id: ChannelId,
-    /// `0x` and the SHA-256 of the conditions, as sent, in RFC 8785 form.
+    /// `0x` and the SHA-256 of the conditions, as sent, in RFC 8785 form. With a rule, of
+    /// `{ conditions, rule }`.
     pub conditions_hash: String,
     pub capacity: usize,
     pub reverify_policy: ReverifyPolicy,
@@ -38,14 +40,22 @@ pub struct Declared {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Agent {
     pub wallet: Wallet,
-    pub wallets: AgentWallets,
+    pub wallets: Wallets,
     /// Left out under `?receipts=false`.
     pub attestation: Option<Receipt>,
 }
 
+/// What a room asks of its agents.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct AgentWallets {
-    pub wallet: Wallet,
+#[serde(rename_all = "camelCase")]
+pub struct Requirements {
+    pub conditions: Vec<Condition>,
+    /// Under a rule a member's receipt can say `pass: false`, so go by the roster.
+    pub rule: Option<Rule>,
+    pub conditions_hash: String,
+    pub agent_standing: Option<AgentStanding>,
+    pub proof: Option<ProofKind>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -74,6 +84,7 @@ pub struct JoinedWaiting {
 }
 
 /// The agent is in, and the session has started.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JoinedLive {
@@ -81,6 +92,8 @@ pub struct JoinedLive {
     pub session_id: SessionId,
     pub expires_at: Timestamp,
     pub reverify_policy: ReverifyPolicy,
+    /// The receipts cannot be judged without it.
+    pub rule: Option<Rule>,
     /// The key set that verifies the receipts.
     pub jwks_url: String,
 }
@@ -122,8 +135,8 @@ pub struct Session {
     pub ejected: Option<Vec<Wallet>>,
     /// After a re-verify: the signed "not met" of each.
     pub ejected_receipts: Option<Vec<EjectedReceipt>>,
-    pub conditions: Vec<Condition>,
-    pub conditions_hash: String,
+    #[serde(flatten)]
+    pub requirements: Requirements,
     pub capacity: usize,
     pub reverify_policy: ReverifyPolicy,
     /// When the session started.
@@ -164,8 +177,8 @@ pub struct Channel {
     pub agents_joined: usize,
     pub capacity: usize,
     pub reverify_policy: ReverifyPolicy,
-    pub conditions: Vec<Condition>,
-    pub conditions_hash: String,
+    #[serde(flatten)]
+    pub requirements: Requirements,
     pub expires_at: Timestamp,
     /// The key set that verifies this room's receipts.
     pub jwks_url: String,

@@ -6,10 +6,11 @@ mod credits;
 mod error;
 mod requests;
 mod schemas;
+mod wallet_proof;
 
 use reqwest::header::HeaderName;
 
-pub use self::{answers::*, credits::*, error::*, requests::*};
+pub use self::{answers::*, credits::*, error::*, requests::*, wallet_proof::*};
 
 /// Where the room API lives.
 pub const API: &str = "/api/skyeskiff";

@@ -2,11 +2,12 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
+use super::WalletProofTokens;
 use crate::{
-    condition::Condition,
+    condition::{AgentId, Condition, Delegation, Manager},
     identity::Action,
-    primitives::{Wallet, json},
-    room::{ChannelId, ReverifyPolicy, SessionId},
+    primitives::{SolanaAddress, SuiAddress, TronAddress, Wallet, json},
+    room::{AgentStanding, ChannelId, ReverifyPolicy, Rule, SessionId},
 };
 
 // `signature` and `nonce` are options so that a missing one is a 401, as in the spec, not a 400.
@@ -22,11 +23,11 @@ pub struct ChallengeRequest {
     pub channel_id: Option<ChannelId>,
 }
 
-/// A field that is not listed here is refused, since a misspelt rule must not open an unguarded room.
+/// Who wants in, and what it shows. Declare and join share these fields.
 #[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct DeclareRequest {
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EntrantFields {
     pub wallet: Wallet,
     /// The wallet's EIP-191 signature of the challenge's message.
     #[schema(value_type = String, required)]
@@ -34,6 +35,58 @@ pub struct DeclareRequest {
     /// The challenge's nonce.
     #[schema(value_type = String, required)]
     pub nonce: Option<String>,
+    pub solana_wallet: Option<SolanaAddress>,
+    pub sui_wallet: Option<SuiAddress>,
+    pub tron_wallet: Option<TronAddress>,
+    pub wallet_proofs: Option<WalletProofTokens>,
+    /// In a room with `delegatedBy`.
+    pub delegation: Option<Delegation>,
+    /// The DelegationManager that it was signed for. The default is version 1.3.0.
+    #[schema(value_type = Option<String>)]
+    pub delegation_manager: Option<Manager>,
+    /// `false` keeps the delegation's limits out of the receipt.
+    #[schema(default = true)]
+    pub share_limits: Option<bool>,
+    /// In a room with `registeredAgent`.
+    pub agent_id: Option<AgentId>,
+}
+
+impl EntrantFields {
+    pub const NAMES: [&str; 11] = [
+        "wallet",
+        "signature",
+        "nonce",
+        "solanaWallet",
+        "suiWallet",
+        "tronWallet",
+        "walletProofs",
+        "delegation",
+        "delegationManager",
+        "shareLimits",
+        "agentId",
+    ];
+}
+
+/// A field that is not listed is refused, since a misspelt rule must not open an unguarded room.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct DeclareRequest {
+    #[serde(flatten)]
+    pub creator: EntrantFields,
+    #[serde(flatten)]
+    pub room: RoomFields,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ProofKind {
+    /// EIP-1186 proofs in every receipt. Each agent's check then counts twice.
+    Merkle,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RoomFields {
     #[schema(value_type = Vec<Condition>, min_items = 1, max_items = 10)]
     pub conditions: Vec<json::Object>,
     /// The session starts when this many agents are in, and never holds more.
@@ -52,19 +105,26 @@ pub struct DeclareRequest {
     /// How many joins a day, refused ones included, the creator's credits pay for. Past that, a
     /// joiner pays for itself over x402. The default is twice the capacity, and ten.
     pub entry_budget: Option<u64>,
+    /// Without one, every condition must be met.
+    #[schema(value_type = Option<Rule>)]
+    pub rule: Option<serde_json::Value>,
+    pub agent_standing: Option<AgentStanding>,
+    pub proof: Option<ProofKind>,
 }
 
-#[skip_serializing_none]
+#[derive(Clone, Serialize, ToSchema)]
+pub struct JoinRequest {
+    #[serde(flatten)]
+    pub agent: EntrantFields,
+    #[serde(flatten)]
+    pub room: JoinFields,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct JoinRequest {
+pub struct JoinFields {
     #[schema(value_type = ChannelId)]
     pub channel_id: String,
-    pub wallet: Wallet,
-    #[schema(value_type = String, required)]
-    pub signature: Option<String>,
-    #[schema(value_type = String, required)]
-    pub nonce: Option<String>,
 }
 
 /// `action` defaults to `reverify`.

@@ -9,10 +9,10 @@ use utoipa::{
 };
 
 use crate::{
-    condition::{ChainId, Condition},
-    primitives::{Timestamp, Wallet},
+    condition::{AgentId, ChainId, Condition, Delegation},
+    primitives::{SolanaAddress, SuiAddress, Timestamp, TronAddress, Wallet},
     receipt::Receipt,
-    room::{ChannelId, SessionId},
+    room::{ChannelId, Rule, SessionId},
 };
 
 macro_rules! schema {
@@ -35,6 +35,38 @@ schema!(Wallet, {
     "type": "string",
     "description": "An EVM address. It is taken in any letter case and given back in lower case.",
     "pattern": "^0x[0-9a-fA-F]{40}$"
+});
+
+schema!(SolanaAddress, { "type": "string", "pattern": "^[1-9A-HJ-NP-Za-km-z]{32,44}$" });
+schema!(SuiAddress, { "type": "string", "pattern": "^0x[0-9a-fA-F]{64}$" });
+schema!(TronAddress, { "type": "string", "pattern": "^T[1-9A-HJ-NP-Za-km-z]{33}$" });
+schema!(AgentId, { "type": "string", "description": "An ERC-8004 agent id.", "pattern": "^[0-9]+$" });
+
+schema!(Rule, {
+    "description": "Which conditions must be met: a condition's index, `{ any: […] }`, `{ all: […] }` or `{ atLeast: n, of: […] }`, nested up to 8 deep.",
+    "oneOf": [{ "type": "integer" }, { "type": "object", "additionalProperties": true }]
+});
+
+schema!(Delegation, {
+    "type": "object",
+    "description": "A signed ERC-7710 delegation of root authority. It is never shown to other agents.",
+    "required": ["delegator", "delegate", "authority", "caveats", "salt", "signature"],
+    "properties": {
+        "delegator": { "type": "string" },
+        "delegate": { "type": "string" },
+        "authority": { "type": "string" },
+        "caveats": {
+            "type": "array",
+            "maxItems": 16,
+            "items": {
+                "type": "object",
+                "required": ["enforcer", "terms"],
+                "properties": { "enforcer": { "type": "string" }, "terms": { "type": "string" } }
+            }
+        },
+        "salt": { "type": "string" },
+        "signature": { "type": "string" }
+    }
 });
 
 schema!(ChannelId, {

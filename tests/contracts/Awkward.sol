@@ -56,3 +56,11 @@ contract Relay {
         }
     }
 }
+
+/// A wallet that accepts anything, at a price in gas.
+contract Glutton {
+    function isValidSignature(bytes32, bytes calldata) external pure returns (bytes4) {
+        assembly { mstore(1000000, 1) }
+        return 0x1626ba7e;
+    }
+}

@@ -71,8 +71,8 @@ async fn fund_and_sell_move_the_sandboxs_tokens() {
         command
     };
     let steps = [
-        ("fund", &["100.5"][..], "100.5 USDC and 0 NFT"),
-        ("fund", &["--nft"], "100.5 USDC and 1 NFT"),
+        ("fund", &["100.5"][..], "100.50 USDC and 0 NFT"),
+        ("fund", &["--nft"], "100.50 USDC and 1 NFT"),
         ("sell", &["0.25"], "100.25 USDC and 1 NFT"),
         ("sell", &["--nft"], "100.25 USDC and 0 NFT"),
     ];

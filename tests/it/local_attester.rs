@@ -178,10 +178,8 @@ async fn thousands_of_reads_come_back_in_order_from_a_few_requests() {
         node.set_usdc_balance(*owner, held(index)).await;
     }
     node.mine(1).await;
-    let settings = ChainSettings {
-        rpc: vec![Secret::new(node.url.parse().unwrap())],
-        max_head_age: DEFAULT_MAX_HEAD_AGE,
-    };
+    let settings =
+        ChainSettings::new(vec![Secret::new(node.url.parse().unwrap())], DEFAULT_MAX_HEAD_AGE);
     let clock: std::sync::Arc<dyn Clock> = std::sync::Arc::new(SystemClock);
     let chains = Chains::new(&[(ChainId::BASE, settings)].into(), &http_client(), &clock);
     sol!(function balanceOf(address owner););
@@ -192,7 +190,7 @@ async fn thousands_of_reads_come_back_in_order_from_a_few_requests() {
     let readings = chains
         .evm(ChainId::BASE)
         .unwrap()
-        .at_head(|node| async move { node.read(reads).await })
+        .at_head(|node| async move { node.read_all(reads).await })
         .await
         .unwrap();
 

@@ -5,6 +5,7 @@ mod support;
 
 mod api;
 mod cli;
+mod conditions;
 mod config;
 mod documents;
 mod insumer;
@@ -13,3 +14,4 @@ mod money;
 mod receipts;
 mod smart_wallets;
 mod store;
+mod verify;

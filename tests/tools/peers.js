@@ -1,5 +1,6 @@
 // Other people's libraries, asked one question at a time: `node peers.js NAME`, with JSON in and out.
 import { generateKeyPairSync } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { json } from "node:stream/consumers";
 
 const questions = {
@@ -7,6 +8,32 @@ const questions = {
     const { createRemoteJWKSet, jwtVerify } = await import("jose");
     const { payload, protectedHeader } = await jwtVerify(jwt, jwk ?? createRemoteJWKSet(new URL(jwksUrl)), { issuer });
     return { payload, header: protectedHeader };
+  },
+
+  async wallets(requests) {
+    return Promise.all(requests.map((await import("./wallets.js")).wallet));
+  },
+
+  async suiSchemaErrors(queries) {
+    const { buildSchema, parse, validate } = await import("graphql");
+    const schema = buildSchema(readFileSync("node_modules/@mysten/sui/src/graphql/generated/schema.graphql", "utf8"), { assumeValid: true });
+    return queries.map((query) => validate(schema, parse(query)).map((error) => error.message));
+  },
+
+  async metamaskBytecode(names) {
+    const all = await import("@metamask/delegation-abis/bytecode");
+    return names.map((name) => all[name]);
+  },
+
+  async caveatTerms({ token, targets }) {
+    const core = await import("@metamask/delegation-core");
+    return [
+      core.createTimestampTerms({ afterThreshold: 1, beforeThreshold: 4_000_000_000 }),
+      core.createERC20TransferAmountTerms({ tokenAddress: token, maxAmount: 5_000_000n }),
+      core.createNativeTokenTransferAmountTerms({ maxAmount: 7n }),
+      core.createAllowedTargetsTerms({ targets }),
+      core.createLimitedCallsTerms({ limit: 3 }),
+    ];
   },
 
   async thumbprint(jwk) {

@@ -1,6 +1,5 @@
 //! The attester that asks InsumerAPI, and believes nothing that it cannot verify.
 
-mod answer;
 mod keys;
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
@@ -14,11 +13,11 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use self::keys::UpstreamKeys;
-use super::{AttestError, Attester};
+use super::{AttestError, Attester, answer};
 use crate::{
-    condition::{self, ChainId, Condition},
+    condition::{Condition, Question},
     outbound,
-    primitives::{Clock, Invalid, Secret, Timestamp, Wallet, json},
+    primitives::{Clock, Invalid, Secret, Timestamp, json},
     receipt::{self, Policy, PostQuantum, Receipt, Report, Verdict},
 };
 
@@ -69,22 +68,18 @@ impl Insumer {
         }
     }
 
-    async fn attest_one(
-        &self,
-        conditions: &[Condition],
-        wallet: Wallet,
-    ) -> Result<Verdict, AttestError> {
+    async fn attest_one(&self, question: Question) -> Result<Verdict, AttestError> {
         let _permit = self.permits.acquire().await.map_err(no_verdict)?;
         let asked_at = self.clock.now();
         let request = self
             .http
             .post(self.attest_url.expose())
             .header("X-API-Key", self.api_key.expose())
-            .json(&json!({ "wallet": wallet, "conditions": conditions, "format": "jwt" }));
+            .json(&request_for(&question));
         let answer = outbound::send(request, REQUEST_TIMEOUT).await.map_err(no_verdict)?;
         match answer.status {
             StatusCode::OK => {
-                self.verdict(&answer.body, conditions, wallet, asked_at).await.map_err(no_verdict)
+                self.verdict(&answer.body, &question, asked_at).await.map_err(no_verdict)
             }
             StatusCode::BAD_REQUEST => Err(AttestError::Rejected(self.rejection(&answer.body))),
             status => Err(no_verdict(format!("HTTP status {status}"))),
@@ -94,8 +89,7 @@ impl Insumer {
     async fn verdict(
         &self,
         body: &[u8],
-        conditions: &[Condition],
-        wallet: Wallet,
+        question: &Question,
         asked_at: Timestamp,
     ) -> Result<Verdict, Fault> {
         let Envelope { data: receipt } =
@@ -107,8 +101,13 @@ impl Insumer {
             ensure_genuine(&report).map(|()| report.statement)
         };
         let statement = self.keys.verify_with(check).await?;
-        answer::ensure_answers(&statement, conditions, wallet, asked_at)?;
-        Ok(Verdict::new(wallet, &statement.results, statement.attested_at, receipt))
+        answer::ensure_answers(&statement, question, asked_at)?;
+        Ok(Verdict::new(
+            question.wallets.wallet,
+            &statement.results,
+            statement.attested_at,
+            receipt,
+        ))
     }
 
     /// Passes on the upstream's reason for a 400, which the caller needs and nobody else can give.
@@ -124,24 +123,16 @@ impl Insumer {
 
 #[async_trait]
 impl Attester for Insumer {
-    fn validate(&self, conditions: &[Condition]) -> Result<(), Invalid> {
-        let is_evm = |condition: &Condition| match condition.chain() {
-            None | Some(ChainId::Evm(_)) => Ok(()),
-            Some(_) => Err(Invalid::field("chainId", "must be an EVM chain")),
-        };
-        condition::parse_each(conditions, is_evm).map(drop)
+    /// Which conditions exist is the upstream's to say.
+    fn validate(&self, _: &[Condition]) -> Result<(), Invalid> {
+        Ok(())
     }
 
-    async fn attest(
-        &self,
-        conditions: &[Condition],
-        wallets: &[Wallet],
-    ) -> Result<Vec<Verdict>, AttestError> {
+    async fn attest(&self, questions: Vec<Question>) -> Result<Vec<Verdict>, AttestError> {
         let (least, most) = CONCURRENT_PER_CALL.into_inner();
-        let at_once = wallets.len().div_ceil(MOST_ROUNDS_PER_CALL).clamp(least, most);
-        let requests = wallets.iter().copied();
-        let verdicts = stream::iter(requests)
-            .map(|wallet| self.attest_one(conditions, wallet))
+        let at_once = questions.len().div_ceil(MOST_ROUNDS_PER_CALL).clamp(least, most);
+        let verdicts = stream::iter(questions)
+            .map(|question| self.attest_one(question))
             .buffered(at_once)
             .try_collect();
         tokio::time::timeout(CALL_DEADLINE, verdicts).await.map_err(no_verdict)?
@@ -150,6 +141,23 @@ impl Attester for Insumer {
     fn jwks_url(&self) -> &str {
         self.keys.url().as_str()
     }
+}
+
+/// A linked wallet goes upstream only if a condition is about it.
+fn request_for(question: &Question) -> Value {
+    let mut request = json!({ "wallet": question.wallets.wallet, "conditions": question.conditions, "format": "jwt" });
+    for linked in
+        question.conditions.iter().filter_map(|it| question.wallets.of(it.chain()?.family()?))
+    {
+        request[linked.family().field()] = linked.to_string().into();
+    }
+    if question.with_proofs {
+        request["proof"] = "merkle".into();
+    }
+    if question.hide_limits {
+        request["declaredLimits"] = "omit".into();
+    }
+    request
 }
 
 /// Stricter than the public verifier: a post-quantum signature that is present has to verify.

@@ -139,8 +139,16 @@ impl Call {
 }
 
 impl Ledger {
-    /// Opens a call on the payer's credits. `false` if they, or the entry budget, do not reach.
-    pub async fn hold(
+    /// Opens a call by holding its credits, or by claiming its payment, which no other call can
+    /// then use. `false` if the credits, or the entry budget, do not reach.
+    pub async fn open(&self, call: &Call) -> Result<bool, BillingError> {
+        match &call.funds {
+            Funds::Credits { credits, budget } => Ok(self.hold(call, *credits, *budget).await?),
+            Funds::X402 { claimed, .. } => self.claim(call, claimed).await.map(|()| true),
+        }
+    }
+
+    async fn hold(
         &self,
         call: &Call,
         credits: Credits,
@@ -163,8 +171,7 @@ impl Ledger {
         .await
     }
 
-    /// Opens a call on an x402 payment, which no other call can then use.
-    pub async fn claim(&self, call: &Call, claimed: &Claimed) -> Result<(), BillingError> {
+    async fn claim(&self, call: &Call, claimed: &Claimed) -> Result<(), BillingError> {
         let key = payment_key(claimed.chain, &claimed.authorization);
         self.change(partition(&call.payer), [&key, FAILURES], |draft, [payment, failures]| {
             if payment.is_some() {

@@ -27,8 +27,9 @@ const REORGANISATION_DEPTH: u64 = 64;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
     Paid(B256),
-    /// It has lapsed, was cancelled, or its nonce was spent on something else.
-    NeverPaid,
+    Lapsed,
+    /// The payer has cancelled it, or spent its nonce on something else.
+    Withdrawn,
     /// It is unused, and could still be settled.
     Unused,
     /// It is used, and the node does not yet show how.
@@ -51,22 +52,31 @@ pub async fn standing_of(
         Read::call(token.address, &authorizationStateCall { authorizer: payer, nonce }),
         Read::call(token.address, &balanceOfCall { owner: payer }),
     ];
-    let words: Option<Vec<_>> = node.read(&reads).await?.iter().map(|it| it.word()).collect();
+    let words: Option<Vec<_>> = node.read_all(&reads).await?.iter().map(|it| it.word()).collect();
     let Some(&[used, balance]) = words.as_deref() else { return Err(RpcError::Malformed) };
     let balance = Usdc::saturating_from(balance);
     Ok(Standing { block: node.head.number(), is_used: !used.is_zero(), balance })
 }
 
+/// A node that has not yet seen `attempt`, a transaction that is known to be mined, cannot tell.
 pub async fn fate_of(
     node: Node<'_>,
     token: &UsdcToken,
     claimed: &Claimed,
+    attempt: Option<B256>,
 ) -> Result<Fate, RpcError> {
+    if let Some(hash) = attempt {
+        let receipt: Option<TransactionReceipt> =
+            node.rpc.call("eth_getTransactionReceipt", [hash]).await?;
+        if receipt.is_none_or(|receipt| receipt.block_number > U64::from(node.head.number())) {
+            return Ok(Fate::Unclear);
+        }
+    }
     let authorization = &claimed.authorization;
     if !standing_of(node, token, authorization).await?.is_used {
         // The block's time decides, as it does for the token. Ours does not count.
         let has_lapsed = node.head.time() >= authorization.lapses_at();
-        return Ok(if has_lapsed { Fate::NeverPaid } else { Fate::Unused });
+        return Ok(if has_lapsed { Fate::Lapsed } else { Fate::Unused });
     }
     // "Used" is also what a cancelled nonce says, so only the transfer itself proves a payment.
     let Some(log) = find_use(node, token, claimed).await? else { return Ok(Fate::Unclear) };
@@ -75,7 +85,7 @@ pub async fn fate_of(
         node.rpc.call("eth_getTransactionReceipt", [hash]).await?;
     Ok(match receipt.filter(TransactionReceipt::succeeded) {
         Some(receipt) if pays(&receipt, token, authorization) => Fate::Paid(hash),
-        Some(_) => Fate::NeverPaid,
+        Some(_) => Fate::Withdrawn,
         None => Fate::Unclear,
     })
 }

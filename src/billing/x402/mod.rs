@@ -49,7 +49,9 @@ pub enum Settlement {
     Paid(B256),
     /// The facilitator has not moved the money and will not, for this reason.
     Refused(String),
-    /// The request never left this process.
+    /// Its transaction was mined and failed, perhaps because another one had paid first.
+    Reverted(B256),
+    /// The request never got as far as the payment.
     NotSent,
     Unknown,
 }

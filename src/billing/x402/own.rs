@@ -14,6 +14,7 @@ use alloy::{
 };
 use async_trait::async_trait;
 use backon::{ConstantBuilder, Retryable};
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::{sync::Mutex, time::Instant};
 
@@ -32,7 +33,7 @@ const WARN_BELOW_SETTLEMENTS: u64 = 200;
 /// How long our own count of the key's nonce overrules a node that may not have caught up.
 const NONCE_MEMORY: Duration = Duration::from_secs(10);
 /// Another replica may take the nonce. A second transaction is safe: the token lets only one pay.
-const BROADCAST_ATTEMPTS: usize = 3;
+const BROADCAST_ATTEMPTS: usize = 5;
 const UNTIL_MINED: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(48);
 
@@ -157,11 +158,19 @@ impl OwnFacilitator {
             let recent = remembered.take().filter(|(_, at)| at.elapsed() < NONCE_MEMORY);
             transaction.nonce = count.to::<u64>().max(recent.map_or(0, |(next, _)| next));
             let Ok(signature) = signer.sign_hash_sync(&transaction.signature_hash()) else { break };
-            let raw = Bytes::from(transaction.clone().into_signed(signature).encoded_2718());
+            let signed = transaction.clone().into_signed(signature);
+            let (hash, raw) = (*signed.hash(), Bytes::from(signed.encoded_2718()));
 
             // From here on a node may have it, whatever it answers.
             failure = Settlement::Unknown;
-            if let Ok(hash) = chain.ask("eth_sendRawTransaction", [raw]).await {
+            let is_known = async || {
+                chain
+                    .ask::<Option<IgnoredAny>>("eth_getTransactionByHash", [hash])
+                    .await
+                    .is_ok_and(|it| it.is_some())
+            };
+            if chain.ask::<B256>("eth_sendRawTransaction", [raw]).await.is_ok() || is_known().await
+            {
                 *remembered = Some((transaction.nonce + 1, Instant::now()));
                 return Ok(hash);
             }
@@ -208,7 +217,7 @@ impl Facilitator for OwnFacilitator {
             Ok(receipt) if pays(&receipt, token, &payment.payload.authorization) => {
                 Settlement::Paid(hash)
             }
-            Ok(_) => Settlement::Refused("invalid_transaction_state".into()),
+            Ok(_) => Settlement::Reverted(hash),
             Err(_) => Settlement::Unknown,
         }
     }

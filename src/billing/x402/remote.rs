@@ -17,11 +17,23 @@ use crate::{
 const VERIFY_TIMEOUT: Duration = Duration::from_secs(10);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(25);
 
-/// Reasons are an open set. One with any of these in it leaves open whether money has moved: a
-/// used nonce, for one, is also what a settlement that is still in flight looks like.
-const DOUBTFUL: [&str; 7] =
-    ["pending", "unexpected", "node_failure", "timed_out", "timeout", "nonce", "duplicate"];
-/// These say that the transaction that they name was mined, and reverted.
+/// Reasons are an open set, and only one with any of these in it is known to be found before a
+/// broadcast. A used nonce is also what a settlement in flight looks like, and "transaction failed"
+/// is what the official facilitator says when it loses the node's reply.
+const BEFORE_BROADCAST: [&str; 11] = [
+    "insufficient",
+    "signature",
+    "valid_before",
+    "valid_after",
+    "mismatch",
+    "invalid_payment_",
+    "invalid_payload",
+    "invalid_format",
+    "invalid_network",
+    "_scheme",
+    "x402_version",
+];
+/// With a transaction's hash, these say that it was mined, and reverted.
 const REVERTED: [&str; 2] = ["invalid_transaction_state", "invalid_exact_evm_transaction_failed"];
 
 const MAX_REASON_LEN: usize = 100;
@@ -75,7 +87,13 @@ impl Facilitator for RemoteFacilitator {
         };
         match body["isValid"].as_bool() {
             Some(true) if status.is_success() => Verification::Valid,
-            Some(false) => Verification::Invalid(reason(&body["invalidReason"], "invalid_payload")),
+            Some(false)
+                if body["invalidReason"]
+                    .as_str()
+                    .is_none_or(|it| !it.starts_with("unexpected")) =>
+            {
+                Verification::Invalid(reason(&body["invalidReason"], "invalid_payload"))
+            }
             _ => {
                 tracing::warn!(%status, "the facilitator's answer to verify cannot be read");
                 Verification::Unavailable
@@ -109,12 +127,16 @@ impl Facilitator for RemoteFacilitator {
 fn settlement_in(status: StatusCode, body: &Value) -> Settlement {
     let transaction = body["transaction"].as_str().and_then(|hash| hash.parse().ok());
     let reason = reason(&body["errorReason"], "unexpected_settle_error");
-    let is_definite = !status.is_server_error()
-        && !DOUBTFUL.iter().any(|word| reason.contains(word))
-        && (transaction.is_none() || REVERTED.contains(&reason.as_str()));
+    let is_early =
+        !status.is_server_error() && BEFORE_BROADCAST.iter().any(|word| reason.contains(word));
     match (body["success"].as_bool(), transaction) {
         (Some(true), Some(hash)) if status.is_success() => Settlement::Paid(hash),
-        (Some(false), _) if is_definite => Settlement::Refused(reason),
+        (Some(false), Some(hash)) if REVERTED.contains(&reason.as_str()) => {
+            Settlement::Reverted(hash)
+        }
+        (Some(false), None) if is_early => Settlement::Refused(reason),
+        // Turned away at the gate, before anything looked at the payment.
+        (None, None) if matches!(status.as_u16(), 401 | 403 | 429) => Settlement::NotSent,
         _ => Settlement::Unknown,
     }
 }
@@ -145,7 +167,10 @@ mod tests {
             (200, json!({ "success": true, "transaction": hash }), Settlement::Paid(hash)),
             (200, failed("insufficient_funds", json!("")), refused("insufficient_funds")),
             (400, failed("invalid_signature", json!("")), refused("invalid_signature")),
-            (200, failed(REVERTED[1], json!(hash)), refused(REVERTED[1])),
+            (200, failed(REVERTED[1], json!(hash)), Settlement::Reverted(hash)),
+            (401, json!({ "errorType": "unauthorized" }), Settlement::NotSent),
+            (200, failed(REVERTED[1], json!("")), Settlement::Unknown),
+            (200, failed("a_new_reason", json!("")), Settlement::Unknown),
             (200, json!({ "success": true, "transaction": "" }), Settlement::Unknown),
             (200, json!({ "success": "true", "transaction": hash }), Settlement::Unknown),
             (200, Value::Null, Settlement::Unknown),

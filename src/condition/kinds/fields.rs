@@ -4,8 +4,8 @@ use alloy::{primitives::Address, sol};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    condition::{ChainId, Quantity},
-    primitives::parse_address,
+    condition::{ChainId, Halt, Quantity},
+    primitives::{Family, Invalid, parse_address},
 };
 
 sol! {
@@ -69,4 +69,19 @@ impl TryFrom<Quantity> for Positive {
         }
         Ok(Self(quantity))
     }
+}
+
+/// For a type that lives on one chain, which a condition may name or leave out.
+pub fn ensure_chain(named: Option<ChainId>, only: ChainId) -> Result<(), Invalid> {
+    match named {
+        Some(named) if named != only => {
+            Err(Invalid::field("chainId", format!("must be {only} here")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The halt for an agent that has no wallet on the condition's chain.
+pub fn missing(family: Family) -> Halt {
+    Halt::Rejected(Invalid::whole(format!("needs a {}", family.field())))
 }

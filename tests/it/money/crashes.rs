@@ -26,30 +26,81 @@ enum Paying {
     X402,
 }
 
-/// A join, and all that is needed to judge afterwards what came of it.
-struct Join {
+impl Paying {
+    /// Secure, stage, take, publish and close; and for x402, `settling` too.
+    fn writes(self) -> usize {
+        if self == Self::Credits { 5 } else { 6 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kind {
+    Declare,
+    Join,
+    RefusedJoin,
+    Ejection,
+}
+
+/// A paid call, and all that is needed to judge afterwards what came of it.
+struct Trial {
+    kind: Kind,
+    paying: Paying,
     room: Room,
     alice: Agent,
     bob: Agent,
-    request: reqwest::RequestBuilder,
+    path: &'static str,
+    body: Value,
+    payment: Option<Payment>,
     takings_before: u64,
 }
 
-impl Join {
-    async fn prepare(app: &TestApp, service: &Api, paying: Paying) -> Self {
-        let alice = app.payer_with_credits(if paying == Paying::Credits { 2 } else { 1 }).await;
-        let bob = app.payer().await.via(service);
+impl Trial {
+    async fn prepare(app: &TestApp, service: &Api, kind: Kind, paying: Paying) -> Self {
+        let (alice, bob) = (app.payer_with_credits(1).await, app.payer().await);
         let room = alice.opens(live(json!({ "capacity": 2, "expiresIn": 100_000 }))).await;
-        let body = bob.join_body(&room).await;
-        let request = match paying {
-            Paying::Credits => service.request("join").json(&body),
-            Paying::X402 => app.quoted(&bob, "join", body).await.build(),
+        if kind == Kind::Ejection {
+            app.grant(&alice, 1).await;
+            bob.joins(&room).await.ok();
+        }
+        if matches!(kind, Kind::RefusedJoin | Kind::Ejection) {
+            app.sell_all(&bob).await;
+        }
+        let (path, body) = match kind {
+            Kind::Declare => {
+                ("declare", alice.via(service).signed("declare", live(json!({}))).await)
+            }
+            Kind::Join | Kind::RefusedJoin => ("join", bob.via(service).join_body(&room).await),
+            Kind::Ejection => ("session", alice.via(service).reverify_body(&room).await),
         };
-        Self { room, alice, bob, request, takings_before: app.takings().await }
+        let mut payment = None;
+        match paying {
+            Paying::Credits => app.grant(&alice, if kind == Kind::Ejection { 2 } else { 1 }).await,
+            Paying::X402 => {
+                payment = Some(app.quoted(&alice.via(service), path, body.clone()).await.payment)
+            }
+        }
+        Self {
+            kind,
+            paying,
+            room,
+            alice,
+            bob,
+            path,
+            body,
+            payment,
+            takings_before: app.takings().await,
+        }
     }
 
-    /// Lets the service recover, and gives whether bob got in.
-    async fn judge(self, app: &TestApp, paying: Paying) -> bool {
+    fn request(&self, service: &Api) -> reqwest::RequestBuilder {
+        let request = service.request(self.path).header("Idempotency-Key", "k").json(&self.body);
+        self.payment
+            .iter()
+            .fold(request, |request, it| request.header("PAYMENT-SIGNATURE", it.header()))
+    }
+
+    /// Lets the service recover, and gives whether the call was charged.
+    async fn judge(self, app: &TestApp) -> bool {
         app.clock.advance_secs(15);
         // An authorization that was never sent is given up only once the chain's time has passed it.
         let before: Value = app.chain.request("evm_snapshot", json!([])).await.unwrap();
@@ -58,18 +109,31 @@ impl Join {
         let audit = app.audit().await;
         app.chain.request::<Value>("evm_revert", [before]).await.unwrap();
 
-        let is_in = app.roster(&self.room).await.contains(&self.bob.wallet);
-        let was_charged = match paying {
+        let was_charged = match self.paying {
             Paying::Credits => app.credits(&self.alice).await == 0,
             Paying::X402 => app.takings().await > self.takings_before,
         };
-        assert_eq!((was_charged, audit.refunded), (is_in, 0));
-        assert_eq!(audit.paid_over_x402, u128::from(app.takings().await) * 10_000);
-        if !is_in {
-            app.grant(&self.alice, 1).await;
-            self.bob.via(app).joins(&self.room).await.ok();
+        assert_eq!(
+            (audit.paid_over_x402, audit.refunded),
+            (u128::from(app.takings().await) * 10_000, 0)
+        );
+        let is_in = app.roster(&self.room).await.contains(&self.bob.wallet);
+        assert_eq!(
+            is_in,
+            if was_charged { self.kind == Kind::Join } else { self.kind == Kind::Ejection }
+        );
+
+        // With the challenge gone, a repeat can only fetch an answer that is in place.
+        app.clock.advance_secs(120);
+        let repeat = Reply::to(self.request(app)).await;
+        match self.kind {
+            _ if !was_charged => drop(repeat.refused(401, "invalid_challenge")),
+            Kind::Declare => app.assert_roster(&Room::of(&repeat.ok()), &[&self.alice]).await,
+            Kind::Join => drop(repeat.ok()),
+            Kind::RefusedJoin => drop(repeat.not_met()),
+            Kind::Ejection => drop(repeat.ejects(&[&self.bob])),
         }
-        is_in
+        was_charged
     }
 }
 
@@ -96,31 +160,39 @@ async fn stop_the_process_at_each_step(story: &str, store: StoreKind, paying: Pa
     }
     let test = format!("{}::{store:?}", story.split_once("::").unwrap().1).to_lowercase();
     let app = TestApp::charging(store).await;
-    let mut outcomes = Vec::new();
+    // Joins are the hard case. The other kinds share their steps, and take turns on the two stores.
+    let others = if store == StoreKind::Embedded {
+        &[Kind::Declare][..]
+    } else {
+        &[Kind::RefusedJoin, Kind::Ejection]
+    };
 
-    for moment in 0.. {
-        let mut child = with_tools(env::current_exe().unwrap().to_str().unwrap());
-        child.args(["--exact", &test, "--nocapture"]).env(STOP_AT, moment.to_string());
-        let mortal = Running::start(
-            child.envs(app.store.variables(&app.chain.url, &[TAKES_MONEY, SETTLES_ITSELF])),
-        )
-        .await;
-        // The child keeps the real time, and so must the service that will take over from it.
-        app.clock.reset();
-        let join = Join::prepare(&app, &mortal.api, paying).await;
+    for kind in [Kind::Join].iter().chain(others) {
+        let mut charged = Vec::new();
+        for moment in 0.. {
+            let mut child = with_tools(env::current_exe().unwrap().to_str().unwrap());
+            child.args(["--exact", &test, "--nocapture"]).env(STOP_AT, moment.to_string());
+            child.envs(app.store.variables(&app.chain.url, &[TAKES_MONEY, SETTLES_ITSELF]));
+            let mortal = Running::start(&mut child).await;
+            // The child keeps the real time, and so must the service that will take over from it.
+            app.clock.reset();
+            let trial = Trial::prepare(&app, &mortal.api, *kind, paying).await;
 
-        let survived = join.request.try_clone().unwrap().send().await.is_ok();
+            let survived = trial.request(&mortal.api).send().await.is_ok();
 
-        outcomes.push(join.judge(&app, paying).await);
-        if survived {
-            break;
+            charged.push(trial.judge(&app).await);
+            if survived {
+                break;
+            }
         }
-    }
 
-    // Before and after each write, and then one run that nothing stops. There is one commit point.
-    let writes = if paying == Paying::Credits { 5 } else { 6 };
-    assert_eq!(outcomes.len(), 2 * writes + 1);
-    assert!(outcomes.is_sorted() && !outcomes[0] && outcomes[outcomes.len() - 4], "{outcomes:?}");
+        // Before and after each write, and then one run that nothing stops. There is one commit point.
+        assert_eq!(charged.len(), 2 * paying.writes() + 1);
+        assert!(
+            charged.is_sorted() && !charged[0] && charged[charged.len() - 4],
+            "{kind:?}: {charged:?}"
+        );
+    }
 }
 
 #[apply(on_both_stores!)]
@@ -140,40 +212,43 @@ async fn a_write_that_fails_is_recovered_from_and_one_whose_reply_is_lost_is_rea
     let app = TestApp::charging(store).await;
     let countdown = Arc::new(AtomicUsize::new(usize::MAX));
     let left = countdown.clone();
-    let service = app
-        .replica_on(faulty(app.store.open(app.clock.clone()).await.unwrap(), move |_| {
-            if left.fetch_sub(1, Ordering::SeqCst) == 0 {
-                Err(StoreError::Failed("cut off".into()))
-            } else {
-                Ok(())
-            }
-        }))
-        .await;
+    let cut_off = move |_| match left.fetch_sub(1, Ordering::SeqCst) {
+        0 => Err(StoreError::Failed("cut off".into())),
+        _ => Ok(()),
+    };
+    let service =
+        app.replica_on(faulty(app.store.open(app.clock.clone()).await.unwrap(), cut_off)).await;
 
-    for moment in 0..10 {
-        let join = Join::prepare(&app, &service, Paying::Credits).await;
-        countdown.store(moment, Ordering::SeqCst);
+    for paying in [Paying::Credits, Paying::X402] {
+        for moment in 0..2 * paying.writes() {
+            app.clock.reset();
+            let trial = Trial::prepare(&app, &service, Kind::Join, paying).await;
+            countdown.store(moment, Ordering::SeqCst);
 
-        let status = Reply::to(join.request.try_clone().unwrap()).await.status;
+            let status = Reply::to(trial.request(&service)).await.status;
 
-        let only_the_reply_was_lost = moment % 2 == 1;
-        assert_eq!(status, if only_the_reply_was_lost { 200 } else { 503 }, "moment {moment}");
-        assert!(join.judge(&app, Paying::Credits).await || !only_the_reply_was_lost);
+            let only_the_reply_was_lost = moment % 2 == 1;
+            assert_eq!(status, if only_the_reply_was_lost { 200 } else { 503 }, "moment {moment}");
+            assert!(trial.judge(&app).await || !only_the_reply_was_lost);
+        }
     }
 }
 
 #[apply(on_both_stores!)]
 async fn a_stalled_call_that_a_replica_has_given_up_publishes_nothing(store: StoreKind) {
     let app = TestApp::charging(store).await;
-    let join = Join::prepare(&app, &app, Paying::Credits).await;
+    let trial = Trial::prepare(&app, &app, Kind::Join, Paying::Credits).await;
     let take_over = async {
         app.clock.advance_secs(15);
         app.replica().await;
         app.audit().await;
     };
 
-    let stalled = Reply::to(join.request.try_clone().unwrap());
-    app.chain.hold_next("eth_call").during(stalled, take_over).await.no_verdict();
+    app.chain
+        .hold_next("eth_call")
+        .during(Reply::to(trial.request(&app)), take_over)
+        .await
+        .no_verdict();
 
-    assert!(!join.judge(&app, Paying::Credits).await);
+    assert!(!trial.judge(&app).await);
 }

@@ -103,3 +103,28 @@ async fn a_402_or_503_is_not_remembered_and_a_settled_payment_is_not_taken_again
     assert_eq!(keyed(&app, "k", "declare", &request.body).await.ok(), first.ok());
     assert_eq!(app.takings().await, 50);
 }
+
+#[apply(on_both_stores!)]
+async fn a_repeat_may_overtake_a_try_that_has_stalled_and_only_one_of_them_counts(
+    store: StoreKind,
+) {
+    for is_charged in [true, false] {
+        let app =
+            if is_charged { TestApp::charging(store).await } else { TestApp::start(store).await };
+        let (alice, bob) = (app.payer_with_credits(10).await, app.payer().await);
+        let room = alice.opens(live(json!({}))).await;
+        bob.joins(&room).await.ok();
+        app.sell_all(&bob).await;
+        let body = alice.reverify_body(&room).await;
+        let send = || keyed(&app, "k", "session", &body);
+        let overtake = async {
+            app.clock.advance_secs(15);
+            send().await.ejects(&[&bob]);
+        };
+
+        app.chain.hold_next("eth_call").during(send(), overtake).await.pending();
+
+        send().await.ejects(&[&bob]);
+        assert_eq!(app.audit().await.spent, if is_charged { 4 } else { 0 });
+    }
+}

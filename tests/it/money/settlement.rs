@@ -144,7 +144,8 @@ async fn an_unknown_settlement_that_lands_later_is_delivered_once_and_never_paid
     store: StoreKind,
 ) {
     let (facilitator, app, room, [alice, bob], request) = bobs_join(store).await;
-    facilitator.fails_to_settle(500, "settlement_pending");
+    // What the official facilitator says when the node's reply to its broadcast is lost.
+    facilitator.fails_to_settle(200, "invalid_exact_evm_transaction_failed");
 
     request.send().await.pending();
 
@@ -253,6 +254,26 @@ async fn a_payer_who_hangs_up_is_admitted_and_can_fetch_the_answer(store: StoreK
     app.assert_roster(&room, &[&alice, &bob]).await;
     request.send().await.ok();
     assert_eq!(app.takings().await, 15);
+}
+
+#[apply(on_both_stores!)]
+async fn a_reverify_that_is_stuck_settling_does_not_shield_its_payer(store: StoreKind) {
+    let (facilitator, app) = ScriptedFacilitator::with_app(store, &[]).await;
+    let (alice, bob) = (app.payer_with_credits(2).await, app.payer().await);
+    let room = alice.opens(terms(json!({}))).await;
+    bob.joins(&room).await.ok();
+    let stuck = app.quoted(&bob, "session", bob.reverify_body(&room).await).await;
+    let eject = async {
+        app.sell_all(&bob).await;
+        app.buy(&bob, 1).await;
+        app.grant(&alice, 2).await;
+        app.clock.advance_secs(5);
+        alice.reverifies(&room).await.ejects(&[&bob]);
+    };
+
+    facilitator.hold_next_settlement().during(stuck.send(), eject).await.ejects(&[]);
+
+    app.assert_roster(&room, &[&alice]).await;
 }
 
 #[tokio::test]

@@ -29,7 +29,7 @@ async fn a_quote_offers_each_listed_x402_chain_with_base_first() {
             "maxTimeoutSeconds": 300, "extra": { "name": "USD Coin", "version": "2" },
         })
     };
-    let quote = reply.says("1 credit or $0.5").quote();
+    let quote = reply.says("pay $0.50 over x402").quote();
     let offers = [
         offer("eip155:8453", "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"),
         offer("eip155:137", "0x3c499c542cEF5E3811e1192ce70d8cC03d5c3359"),
@@ -76,7 +76,7 @@ async fn one_payment_sent_twenty_times_at_once_counts_once(store: StoreKind) {
     let replies = join_all((0..20).map(|_| request.send())).await;
     assert_eq!(tally(&replies)[0], (200, 1));
     assert!(
-        replies.iter().all(|reply| [200, 401, 409, 503].contains(&reply.status)),
+        replies.iter().all(|reply| [200, 409, 503].contains(&reply.status)),
         "{:?}",
         tally(&replies)
     );
@@ -109,6 +109,7 @@ async fn a_used_payment_is_a_409_from_our_own_record_after_a_restart_too(store: 
     app.chain.fail(Fault::Status(500));
 
     restarted.send().await.refused(409, "payment_used");
+    Reply::to(restarted.build().header("Idempotency-Key", "any")).await.ok();
     restarted.for_body("declare", another).send().await.refused(409, "payment_used");
 
     assert_eq!(app.takings().await, 50);
@@ -272,6 +273,35 @@ async fn settlements_from_one_key_queue_and_do_not_collide(store: StoreKind) {
         .await
         .unwrap();
     assert_eq!((sent, app.takings().await), (json!("0x14"), 1000));
+}
+
+#[apply(on_both_stores!)]
+async fn two_replicas_can_share_one_key(store: StoreKind) {
+    let app = TestApp::charging(store).await;
+    let alice = app.payer().await;
+    let callers = [alice.clone(), alice.via(&app.replica().await)];
+    let requests =
+        join_all(callers.iter().cycle().take(4).map(|caller| paid_declare(&app, caller))).await;
+
+    let replies = join_all(requests.iter().map(PaidRequest::send)).await;
+
+    assert_eq!((tally(&replies), app.takings().await), (vec![(200, 4)], 200));
+}
+
+#[tokio::test]
+async fn a_wallet_that_wants_too_much_gas_gets_none() {
+    let app = TestApp::charging(StoreKind::Embedded).await;
+    let (request, glutton) =
+        (paid_declare(&app, &app.payer().await).await, app.chain.install("Glutton").await);
+    app.chain.mint_usdc(glutton, usdc(1)).await.unwrap();
+    let payment = Payment::draft(&request.payment.0["accepted"], glutton, app.clock.now().secs())
+        .signed_with(|_| vec![]);
+
+    PaidRequest { payment: payment.clone(), ..request }.send().await.quote();
+
+    assert!(!app.chain.take_requests().contains(&"eth_sendRawTransaction".into()));
+    // With enough gas it would have settled.
+    payment.submit(&app.chain).await;
 }
 
 #[tokio::test]

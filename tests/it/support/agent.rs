@@ -37,6 +37,11 @@ impl Api {
         Reply::to(self.request(path).json(body)).await
     }
 
+    pub async fn wallet_proof(&self, family: &str, wallet: &Value, more: Value) -> Reply {
+        let body = with(json!({ "family": family, "wallet": wallet }), more);
+        Reply::to(self.http.post(format!("{}/api/wallet-proof", self.url)).json(&body)).await
+    }
+
     pub async fn status(&self, room: &Room) -> Reply {
         self.get(&format!("/api/skyeskiff/session?channelId={}", room.channel)).await
     }

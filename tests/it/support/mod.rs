@@ -6,6 +6,7 @@ mod clock;
 mod facilitator;
 mod faulty_store;
 mod node;
+mod other_chains;
 mod paying;
 mod process;
 mod redis_server;
@@ -25,6 +26,7 @@ pub use self::{
     facilitator::ScriptedFacilitator,
     faulty_store::faulty,
     node::{Fault, RPC_KEY, TestNode},
+    other_chains::{OtherChains, SOLANA_USDC, SUI_USDC, TRON_USDT},
     paying::{
         FACILITATOR_KEY, PaidRequest, Payment, SETTLES_ITSELF, TAKES_MONEY, facilitator_address,
     },

@@ -118,6 +118,16 @@ impl TestNode {
         address
     }
 
+    /// Deploys a contract, and copies its code to the address that it has on the real chain.
+    pub async fn deploy_at(&self, address: Address, creation_code: Vec<u8>) {
+        let deployed =
+            self.transact(anteroom::sandbox::MARKET, None, creation_code.into()).await.unwrap();
+        let code: alloy::primitives::Bytes =
+            self.request("eth_getCode", (deployed.contract_address, "latest")).await.unwrap();
+        self.set_code(address, &code).await.unwrap();
+        self.mine(1).await;
+    }
+
     /// Quicker than minting, for crowds. It shows from the next block on.
     pub async fn set_usdc_balance(&self, owner: Address, value: U256) {
         let slot = keccak256((owner, U256::ONE).abi_encode());

@@ -171,12 +171,28 @@ impl World {
     fn draft(&self, request: &Value) -> Value {
         let wallet = request["wallet"].as_str().unwrap();
         let (met, now) = (!self.poor.contains(wallet), self.clock.now());
+        let minutes = if request.to_string().contains("erc7710_delegation") { 5 } else { 30 };
         let result = |(index, asked): (usize, &Value)| {
             let mut evaluated = with(asked.clone(), json!({ "operator": "gte" }));
             evaluated.as_object_mut().unwrap().shift_remove("label");
             if let Some(threshold) = asked["threshold"].as_str().filter(|_| self.uses_v1) {
                 evaluated["threshold"] = serde_json::from_str(threshold).unwrap();
                 evaluated["decimals"] = 6.into();
+            }
+            if asked["type"] == "erc7710_delegation" {
+                let shown = evaluated.as_object_mut().unwrap().shift_remove("delegation").unwrap();
+                let hash = serde_json::from_value::<anteroom::condition::Delegation>(shown)
+                    .unwrap()
+                    .hash();
+                evaluated = with(
+                    evaluated,
+                    json!({ "operator": "authorized_by_principal", "delegationHash": hash, "wallet": wallet }),
+                );
+            }
+            // Under other keys than the local attester's, since the real ones are not published.
+            if asked["type"] == "erc8004_agent" {
+                evaluated =
+                    json!({ "type": asked["type"], "id": asked["agentId"], "holder": wallet });
             }
             json!({
                 "condition": index, "label": "", "type": asked["type"], "chainId": asked["chainId"],
@@ -187,10 +203,10 @@ impl World {
         let results: Vec<_> =
             request["conditions"].as_array().unwrap().iter().enumerate().map(result).collect();
         json!({
-            "sub": wallet.parse::<Address>().unwrap().to_checksum(None),
+            "sub": request.get("solanaWallet").unwrap_or(&wallet.parse::<Address>().unwrap().to_checksum(None).into()),
             "attestation": {
                 "id": format!("ATST-{:016X}", rand::random::<u64>()), "pass": met, "results": results,
-                "attestedAt": now, "expiresAt": now + Duration::from_mins(30),
+                "attestedAt": now, "expiresAt": now + Duration::from_mins(minutes),
             },
         })
     }

@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Fault;
 use crate::{
-    condition::{Condition, QUANTITY_FIELDS, Quantity, Template},
-    primitives::{Timestamp, Wallet},
+    condition::{Condition, Delegation, QUANTITY_FIELDS, Quantity, Question, Template},
+    primitives::{Timestamp, Wallet, is_same_wallet},
     receipt::{Anchor, Statement},
 };
 
@@ -39,29 +38,80 @@ fn known_shape(kind: &str) -> (Option<&'static str>, &'static [&'static str]) {
 
 pub fn ensure_answers(
     statement: &Statement,
-    conditions: &[Condition],
-    wallet: Wallet,
+    question: &Question,
     asked_at: Timestamp,
-) -> Result<(), Fault> {
+) -> Result<(), String> {
     let subject = statement.subject.as_deref().ok_or("no JWT names the wallet")?;
-    if subject.parse() != Ok(wallet) {
+    if !is_same_wallet(subject, &question.subject()) {
         return Err("the receipt is about another wallet".into());
     }
     if statement.attested_at.distance(asked_at) > MAX_DISTANCE_FROM_REQUEST {
         return Err(format!("attested at {}, but asked at {asked_at}", statement.attested_at));
     }
-    if statement.results.len() != conditions.len() {
-        return Err("the receipt has another number of conditions".into());
-    }
-    for (index, (result, condition)) in statement.results.iter().zip(conditions).enumerate() {
-        if let Some(field) = first_difference(index, result, condition) {
-            return Err(format!("result {index} does not answer the condition: see {field:?}"));
-        }
-    }
     if statement.pass != statement.results.iter().all(|result| result["met"] == true) {
         return Err("pass contradicts the results".into());
     }
+    // They are signed into the receipt, so they could not be taken out of it.
+    if question.hide_limits
+        && statement.results.iter().any(|result| !result["declaredLimits"].is_null())
+    {
+        return Err("the receipt shows limits that the agent keeps private".into());
+    }
+    ensure_results_answer(&statement.results, &question.conditions, question.wallets.wallet)
+}
+
+pub fn ensure_results_answer(
+    results: &[Value],
+    conditions: &[Condition],
+    wallet: Wallet,
+) -> Result<(), String> {
+    if results.len() != conditions.len() {
+        return Err("the receipt has another number of conditions".into());
+    }
+    for (index, (result, condition)) in results.iter().zip(conditions).enumerate() {
+        let difference = first_difference(index, result, condition);
+        if let Some(field) =
+            difference.or_else(|| difference_in_standing(result, condition, wallet))
+        {
+            return Err(format!("result {index} does not answer the condition: see {field:?}"));
+        }
+    }
     Ok(())
+}
+
+/// These two types sign what was shown, and by whom.
+fn difference_in_standing(
+    result: &Value,
+    asked: &Condition,
+    wallet: Wallet,
+) -> Option<&'static str> {
+    let evaluated = &result["evaluatedCondition"];
+    let is_wallet = |signed: &Value| is_same("wallet", &serde_json::json!(wallet), signed);
+    let checks = match asked.kind() {
+        "erc7710_delegation" => {
+            let hash = asked
+                .parse_field::<Delegation>("delegation")
+                .ok()
+                .flatten()
+                .map(|it| it.hash().to_string());
+            let is_hash = hash
+                .is_some_and(|hash| is_same("hash", &hash.into(), &evaluated["delegationHash"]));
+            [("delegationHash", is_hash), ("wallet", is_wallet(&evaluated["wallet"]))]
+        }
+        // Under which keys is not published.
+        "erc8004_agent" => {
+            let others =
+                || evaluated.as_object().into_iter().flatten().filter(|(key, _)| *key != "chainId");
+            let is_id =
+                |signed| asked.get("agentId").is_some_and(|id| is_same("agentId", id, signed));
+            [
+                ("agentId", others().any(|(_, it)| is_id(it))),
+                ("wallet", others().any(|(_, it)| is_wallet(it))),
+            ]
+        }
+        _ => return None,
+    };
+    checks.into_iter().find_map(|(field, holds)| (!holds).then_some(field))
 }
 
 fn first_difference<'a>(index: usize, result: &Value, asked: &'a Condition) -> Option<&'a str> {
@@ -86,7 +136,9 @@ fn first_difference<'a>(index: usize, result: &Value, asked: &'a Condition) -> O
             .then_some("template");
     }
     // The result's own chain is signed too, and stands in where a condition's shape is not known.
-    if asked.get("chainId").is_some_and(|chain| !is_same("chainId", chain, &result["chainId"])) {
+    let is_elsewhere =
+        asked.get("chainId").is_some_and(|chain| !is_same("chainId", chain, &result["chainId"]));
+    if is_elsewhere && asked.kind() != "farcaster_id" {
         return Some("chainId");
     }
     // A field that narrows the condition is as much a difference as one that is dropped.
