@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 ANVIL := @foundry-rs/anvil@1.7.1
 VECTORS := insumer_verify-1.10.0
 
-.PHONY: demo sandbox test lint generated tools anteroom
+.PHONY: demo sandbox test bench lint generated tools anteroom
 
 demo: anteroom $(BIN)/anvil
 	$(BIN)/anteroom demo
@@ -18,6 +18,9 @@ sandbox: anteroom $(BIN)/anvil
 
 test: tools
 	cargo test --locked
+
+bench: $(BIN)/anvil
+	cargo bench --locked --bench watch
 
 lint: tools
 	$(NEED) shellcheck shellcheck shellcheck
@@ -32,7 +35,7 @@ generated: $(TOOLS)/node_modules/.installed
 	UPDATE_OPENAPI=1 cargo test --locked --test it the_committed_openapi_document
 
 # After this, a plain `cargo test` works.
-tools: $(BIN)/anvil $(TOOLS)/node_modules/.installed $(TOOLS)/.venv/.installed $(TOOLS)/vectors
+tools: $(BIN)/anvil $(BIN)/nginx $(TOOLS)/node_modules/.installed $(TOOLS)/.venv/.installed $(TOOLS)/vectors
 	$(NEED) redis-server redis-server redis
 	$(NEED) curl curl curl
 	$(NEED) jq jq jq
@@ -48,6 +51,13 @@ $(BIN)/anvil:
 	npm install --prefix .tools --no-save --ignore-scripts --no-audit --no-fund $(ANVIL)
 	mkdir -p $(BIN)
 	cd $(BIN) && ln -sf ../node_modules/@foundry-rs/anvil-*/bin/anvil anvil
+
+# Debian puts it outside an ordinary user's PATH.
+$(BIN)/nginx: export PATH := $(PATH):/usr/sbin
+$(BIN)/nginx:
+	$(NEED) nginx nginx-light nginx
+	mkdir -p $(BIN)
+	ln -sf "$$(command -v nginx)" $@
 
 $(TOOLS)/node_modules/.installed: $(TOOLS)/package-lock.json
 	cd $(TOOLS) && npm ci --ignore-scripts --no-audit --no-fund

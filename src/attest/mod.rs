@@ -13,7 +13,7 @@ pub use self::{
     answer::ensure_results_answer,
     evidence::{EvidenceError, check_proof},
     insumer::{Insumer, InsumerSettings},
-    local::Local,
+    local::{Local, Sighting, Unmet},
 };
 use crate::{
     condition::{Condition, Question},
@@ -45,4 +45,9 @@ pub trait Attester: Send + Sync {
 
     /// Where the keys that verify its receipts are published.
     fn jwks_url(&self) -> &str;
+
+    /// Only the local attester can follow blocks.
+    fn as_local(&self) -> Option<&Local> {
+        None
+    }
 }

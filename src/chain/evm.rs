@@ -46,7 +46,7 @@ impl Header {
     }
 }
 
-/// One endpoint, which serves the right chain, and the newest block that it has.
+/// One endpoint, which serves the right chain, and the block to read: as a rule, its newest.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
     pub chain: &'static ChainInfo,
@@ -75,6 +75,23 @@ impl EvmChain {
             .await
     }
 
+    /// Runs `work` against a block whose header is known already.
+    pub async fn at_block<'a, T, Work>(
+        &'a self,
+        block: Header,
+        work: impl Fn(Node<'a>) -> Work,
+    ) -> Result<T, ChainUnavailable>
+    where
+        Work: Future<Output = Result<T, RpcError>>,
+    {
+        self.endpoints
+            .first_to_answer(|endpoint| async {
+                self.identify(endpoint).await?;
+                work(self.node_at(endpoint, block)).await
+            })
+            .await
+    }
+
     /// One request that needs no particular block.
     pub async fn ask<T: DeserializeOwned>(
         &self,
@@ -100,13 +117,16 @@ impl EvmChain {
     }
 
     async fn node<'a>(&self, endpoint: &'a Endpoint) -> Result<Node<'a>, RpcError> {
-        let rpc = &endpoint.rpc;
-        let latest = rpc.call::<Header>("eth_getBlockByNumber", ("latest", false));
+        let latest = endpoint.rpc.call::<Header>("eth_getBlockByNumber", ("latest", false));
         let ((), head) = tokio::try_join!(self.identify(endpoint), latest)?;
         self.endpoints.ensure_recent(head.time())?;
+        Ok(self.node_at(endpoint, head))
+    }
+
+    fn node_at<'a>(&self, endpoint: &'a Endpoint, head: Header) -> Node<'a> {
         // A hash, unlike a number, still names the same state after a reorganisation.
         let block = if self.info.standard_state { head.hash.into() } else { head.number().into() };
-        Ok(Node { chain: self.info, rpc, head, block })
+        Node { chain: self.info, rpc: &endpoint.rpc, head, block }
     }
 }
 

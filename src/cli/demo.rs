@@ -1,9 +1,10 @@
 //! The story, told with real calls on a real chain. A step that goes otherwise is an error.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, pin::pin, time::Duration};
 
 use alloy::signers::local::PrivateKeySigner;
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::StreamExt;
 use serde_json::json;
 
 use super::say;
@@ -13,9 +14,13 @@ use crate::{
     condition::ChainId,
     primitives::{Clock, SystemClock, Wallet, json},
     receipt::{self, KeySet, Policy, Receipt, Statement},
+    room::EventKind,
     sandbox::{Description, DevChain, MARKET, PAY_TO, Sandbox},
     wire::Agent,
 };
+
+const AUDIENCE: &str = "alice's service";
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run() -> Result<()> {
     let stop = super::stop_signal()?;
@@ -42,9 +47,10 @@ async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
         "contractAddress": sandbox.usdc,
         "threshold": "100",
     });
-    let terms = json!({ "conditions": [condition], "capacity": 3, "autoStart": true });
+    let terms =
+        json!({ "conditions": [condition], "capacity": 3, "autoStart": true, "watch": true });
     let room = alice.declare(terms).await?;
-    say!("1. alice opens a room for wallets that hold at least 100 USDC.");
+    say!("1. alice opens a watched room for wallets that hold at least 100 USDC.");
     say!("   {}", room.channel_id);
     say!("   She pays ${} for that over x402.", chain.usdc_of(PAY_TO.into()).await?);
 
@@ -59,7 +65,9 @@ async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
     let joined = bob.join(room.channel_id).await?;
     let keys = alice.keys(&joined.jwks_url).await?;
     say!("2. bob holds {} USDC. He signs a challenge, and is admitted.", holding(&bob).await?);
-    say!("   In the room: {}\n", cast.names(&joined.agents));
+    let pass = bob.pass(room.channel_id, AUDIENCE).await?.pass;
+    alice.door(room.channel_id, AUDIENCE, &pass).await?;
+    say!("   In the room: {}. The door clears his pass.\n", cast.names(&joined.agents));
 
     let Err(ClientError::NotMet(refusal)) = dave.join(room.channel_id).await else {
         bail!("dave should have been refused");
@@ -67,21 +75,28 @@ async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
     say!("3. dave holds {} USDC, and is refused.", holding(&dave).await?);
     say!("   His signed \"not met\" is {}.\n", checked(&refusal, &keys, dave.wallet())?.id);
 
+    let mut events = pin!(alice.events(room.channel_id).await?);
     let sale = chain
         .transfer_usdc(bob.wallet().address(), MARKET, holding(&bob).await?.base_units())
         .await?;
     say!("4. bob sells all his USDC, in block {}.", sale.block_number);
     say!("   {}\n", sale.transaction_hash);
 
-    let session = alice.reverify(joined.session_id).await?;
-    ensure!(session.ejected == Some(vec![bob.wallet()]), "bob should have been ejected");
-    let credits = alice.credits().await?.credits;
-    say!("5. alice asks for a re-verify, and bob is ejected. She has {credits} credits left.");
-    say!("   In the room: {}\n", cast.names(&session.agents));
-
-    let ejection = session.ejected_receipts.into_iter().flatten().find_map(|it| it.attestation);
+    let event = tokio::time::timeout(PATIENCE, events.next()).await.ok().flatten();
+    let ejection = event.filter(|it| it.kind == EventKind::Ejected).and_then(|it| it.attestation);
     let statement =
-        checked(&ejection.context("the ejection has no receipt")?, &keys, bob.wallet())?;
+        checked(&ejection.context("bob should have been ejected")?, &keys, bob.wallet())?;
+    let Err(ClientError::Refused(refusal)) = alice.door(room.channel_id, AUDIENCE, &pass).await
+    else {
+        bail!("the door should have refused bob");
+    };
+    let credits = alice.credits().await?.credits;
+    say!("5. Nobody asks, and bob is ejected: the room's events say so.");
+    say!(
+        "   The door refuses his pass ({}). alice has {credits} credits left.\n",
+        refusal.error.code
+    );
+
     let block = receipt::Anchor::height_of(&statement.results[0]).context("it names no block")?;
     say!("6. Anyone can check why, offline, with the service's public keys.");
     say!("   {} is genuine: bob, pass = {}, at block {block}.\n", statement.id, statement.pass);

@@ -2,11 +2,13 @@
 
 mod payment;
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
 use alloy::signers::{SignerSync, local::PrivateKeySigner};
+use futures_util::{Stream, StreamExt};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::{Serialize, de::DeserializeOwned};
+use sse_stream::{Sse, SseStream};
 
 use crate::{
     billing::{Usdc, x402},
@@ -15,10 +17,10 @@ use crate::{
     outbound::{self, OutboundError},
     primitives::{Wallet, json},
     receipt::{KeySet, Receipt},
-    room::{ChannelId, SessionId},
+    room::{ChannelId, Event},
     wire::{
-        API, Bought, BuyKeyRequest, ChallengeAnswer, ChallengeRequest, CreditBalance, Declared,
-        JoinedLive, NotMet, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, Refusal, Session,
+        API, Bought, BuyKeyRequest, ChallengeAnswer, ChallengeRequest, Cleared, CreditBalance,
+        Declared, JoinedLive, MemberPass, NotMet, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, Refusal,
     },
 };
 
@@ -90,9 +92,40 @@ impl Client {
         self.signed(Action::Join, Some(channel), "join", fields).await
     }
 
-    pub async fn reverify(&self, session: SessionId) -> Result<Session, ClientError> {
-        let fields = serde_json::json!({ "action": Action::Reverify, "sessionId": session });
-        self.signed(Action::Reverify, None, "session", fields).await
+    pub async fn pass(
+        &self,
+        channel: ChannelId,
+        audience: &str,
+    ) -> Result<MemberPass, ClientError> {
+        let fields = serde_json::json!({ "action": Action::Pass, "channelId": channel, "audience": audience });
+        self.signed(Action::Pass, Some(channel), "session", fields).await
+    }
+
+    /// What a guarded service's proxy asks.
+    pub async fn door(
+        &self,
+        channel: ChannelId,
+        audience: &str,
+        pass: &str,
+    ) -> Result<Cleared, ClientError> {
+        let audience: String = url::form_urlencoded::byte_serialize(audience.as_bytes()).collect();
+        send(self.get(&format!("door?channelId={channel}&audience={audience}")).bearer_auth(pass))
+            .await
+    }
+
+    /// The room's events from now on, until the stream ends or breaks.
+    pub async fn events(
+        &self,
+        channel: ChannelId,
+    ) -> Result<impl Stream<Item = Event> + use<>, ClientError> {
+        let request = self.get(&format!("events?channelId={channel}"));
+        let response = request.send().await.map_err(OutboundError::from)?;
+        if !response.status().is_success() {
+            return Err(ClientError::Unreadable(response.status()));
+        }
+        let frames =
+            SseStream::new(reqwest::Body::from(response)).take_while(|it| ready(it.is_ok()));
+        Ok(frames.filter_map(|frame| ready(event_in(frame.ok()))))
     }
 
     pub async fn claim_credits(
@@ -132,9 +165,17 @@ impl Client {
         send(self.post(path, &body).header(PAYMENT_SIGNATURE, x402::encode_header(&payment))).await
     }
 
+    fn get(&self, path: &str) -> RequestBuilder {
+        self.http.get(format!("{}{API}/{path}", self.url))
+    }
+
     fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
         self.http.post(format!("{}{API}/{path}", self.url)).body(json::to_vec(body))
     }
+}
+
+fn event_in(frame: Option<Sse>) -> Option<Event> {
+    serde_json::from_str(&frame?.data?).ok()
 }
 
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ClientError> {

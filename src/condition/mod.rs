@@ -12,6 +12,7 @@ mod state;
 mod templates;
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -143,6 +144,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// Those that the local attester would read.
+    pub fn chains(&self) -> BTreeSet<ChainId> {
+        self.conditions.iter().filter_map(|it| Some(it.parsed().ok()?.check.chain())).collect()
+    }
+
     /// The wallet that the receipt's JWT names: of the families that are evaluated, the first in
     /// the order EVM, Solana, Tron, Sui.
     pub fn subject(&self) -> String {

@@ -11,7 +11,11 @@ use std::sync::Arc;
 
 use alloy::primitives::B256;
 
-use super::{Gate, GateError, Tender, check::Check, limits::Allowance};
+use super::{
+    Gate, GateError, Tender,
+    check::{Check, Plan},
+    limits::Allowance,
+};
 use crate::{
     billing::BillingError,
     identity::{Action, Claim, Proof, Spent},
@@ -106,12 +110,20 @@ impl Gate {
         if !(challenge.follows_a_quote() && caller.tender.is_some()) {
             self.count(Allowance::PaidCalls(caller.proof.wallet)).await?;
         }
-        let plan = self.plan(check, room, caller.proof.wallet).await?;
+        self.execute(caller, self.plan(check, room, caller.proof.wallet).await?, is_waiting).await
+    }
+
+    pub(super) async fn execute(
+        &self,
+        caller: &Caller,
+        plan: Plan<'_>,
+        is_waiting: impl Fn() -> bool,
+    ) -> Result<Answer, GateError> {
         match self.billing.till() {
             Ok(till) => self.check_and_charge(till, caller, plan, is_waiting).await,
             Err(_) => {
-                self.publish_free(caller, room, &plan.get_verdicts(self.attester.as_ref()).await?)
-                    .await
+                let step = plan.get_verdicts(self.attester.as_ref()).await?;
+                self.publish_free(caller, plan.room.id(), &step).await
             }
         }
     }

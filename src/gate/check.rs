@@ -1,4 +1,4 @@
-//! The three calls that need verdicts: whom each has to ask about, and what refuses it sooner.
+//! The calls that need verdicts: whom each has to ask about, and what refuses it sooner.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -10,8 +10,8 @@ use crate::{
     billing::{EntryBudget, Order, Tariff},
     primitives::{Family, Invalid, Wallet},
     room::{
-        Admission, Applicant, Application, REVERIFY_WINDOW, ReverifyPolicy, Room, RoomError,
-        SessionId, Step, Terms,
+        Admission, Applicant, Application, Finding, REVERIFY_WINDOW, ReverifyPolicy, Room,
+        RoomError, SessionId, Step, Terms,
     },
 };
 
@@ -29,15 +29,20 @@ pub(super) enum Check {
 
 /// A check that nothing known beforehand refuses.
 pub(super) struct Plan<'a> {
-    room: Arc<Room>,
+    pub room: Arc<Room>,
     purpose: Purpose,
     window: Option<WindowClaim<'a>>,
 }
 
 enum Purpose {
     Open(Arc<Applicant>),
-    Admit { agent: Arc<Applicant>, after: Option<Admission> },
+    Admit {
+        agent: Arc<Applicant>,
+        after: Option<Admission>,
+    },
     Recheck,
+    /// The watch has its verdicts before it knows what they cost.
+    Watch(Vec<Finding>),
 }
 
 impl Gate {
@@ -94,6 +99,10 @@ impl Gate {
 }
 
 impl Plan<'_> {
+    pub fn of_watch(room: Arc<Room>, findings: Vec<Finding>) -> Self {
+        Self { room, purpose: Purpose::Watch(findings), window: None }
+    }
+
     pub fn release_window(&mut self) {
         self.window = None;
     }
@@ -108,6 +117,9 @@ impl Plan<'_> {
                 terms.creator,
                 Some(EntryBudget(terms.entry_budget)),
             ),
+            Purpose::Watch(ref findings) => {
+                (tariff.reverify(findings.len() as u64, terms.with_proofs), terms.creator, None)
+            }
             Purpose::Recheck => {
                 let asker_pays = terms.policy == ReverifyPolicy::Requester;
                 let sponsor = if asker_pays { caller.proof.wallet } else { terms.creator };
@@ -136,6 +148,7 @@ impl Plan<'_> {
                 agent: agent.clone(),
                 verdict: attest_one(agent).await?,
             },
+            Purpose::Watch(findings) => Step::Watch { findings: findings.clone() },
             Purpose::Recheck => {
                 let members = self.room.members.iter();
                 let verdicts = match attester

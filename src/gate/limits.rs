@@ -24,16 +24,22 @@ pub struct Limits {
     pub challenges_per_minute: u64,
     pub paid_calls_per_minute: u64,
     pub max_capacity: usize,
+    pub max_listeners: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { challenges_per_minute: 30, paid_calls_per_minute: 30, max_capacity: 10_000 }
+        Self {
+            challenges_per_minute: 30,
+            paid_calls_per_minute: 30,
+            max_capacity: 10_000,
+            max_listeners: 20_000,
+        }
     }
 }
 
 /// Whoever is calling, as far as the network can tell.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Requester(IpAddr);
 
 impl From<IpAddr> for Requester {

@@ -2,32 +2,41 @@
 
 mod call;
 mod check;
+mod door;
 mod error;
+mod events;
 mod limits;
 mod memo;
 mod paid;
 mod publish;
 mod recovery;
 mod rooms;
+mod watch;
 
 use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{call::Command, check::Check, limits::Allowance, recovery::Leases, rooms::Rooms};
+use self::{
+    call::Command, check::Check, door::Rosters, events::Listeners, limits::Allowance,
+    recovery::Leases, rooms::Rooms, watch::Watch,
+};
 pub use self::{
     call::{Answer, Caller},
     check::Entrant,
+    door::Refused,
     error::GateError,
+    events::Logged,
     limits::{Limits, Requester},
     paid::Tender,
+    watch::{Pause, PauseReason, WatchSettings},
 };
 use crate::{
     attest::Attester,
     billing::{Balance, Billing, Purchase},
     condition::ChainId,
-    identity::{Action, Challenge, Challenges, IdentityError, WalletProofs},
+    identity::{Action, Challenge, Challenges, IdentityError, Tokens, WalletProofs},
     primitives::{Clock, Invalid, LinkedWallet, Wallet},
     receipt::Receipt,
     room::{ChannelId, Declaration, Member, Room, SessionId, Step, Terms},
@@ -47,30 +56,45 @@ pub struct Gate {
     /// The rooms in which this process is running a re-verify that will start the 60-second window.
     reverifying: Mutex<HashSet<SessionId>>,
     calls: TaskTracker,
+    tokens: Tokens,
+    rosters: Rosters,
+    listeners: Mutex<Listeners>,
+    watch: Watch,
+    stopping: CancellationToken,
+}
+
+/// What a gate is made of.
+pub struct Parts {
+    pub store: Store,
+    pub challenges: Challenges,
+    pub wallet_proofs: WalletProofs,
+    pub tokens: Tokens,
+    pub attester: Arc<dyn Attester>,
+    pub billing: Billing,
+    pub limits: Limits,
+    pub watch: WatchSettings,
+    pub clock: Arc<dyn Clock>,
 }
 
 impl Gate {
-    pub fn new(
-        store: Store,
-        challenges: Challenges,
-        wallet_proofs: WalletProofs,
-        attester: Arc<dyn Attester>,
-        billing: Billing,
-        limits: Limits,
-        clock: Arc<dyn Clock>,
-    ) -> Arc<Self> {
+    pub fn new(parts: Parts) -> Arc<Self> {
         Arc::new(Self {
-            rooms: Rooms::new(store.clone(), clock.clone()),
-            store,
-            challenges,
-            wallet_proofs,
-            attester,
-            billing,
+            rooms: Rooms::new(parts.store.clone(), parts.clock.clone()),
+            watch: Watch::new(parts.watch, parts.clock.clone()),
+            store: parts.store,
+            challenges: parts.challenges,
+            wallet_proofs: parts.wallet_proofs,
+            tokens: parts.tokens,
+            attester: parts.attester,
+            billing: parts.billing,
+            limits: parts.limits,
+            clock: parts.clock,
             leases: Leases::default(),
-            limits,
-            clock,
             reverifying: Mutex::default(),
             calls: TaskTracker::new(),
+            rosters: door::no_rosters(),
+            listeners: Mutex::default(),
+            stopping: CancellationToken::new(),
         })
     }
 
@@ -177,11 +201,7 @@ impl Gate {
     }
 
     pub async fn credits(&self, caller: Caller) -> Result<Balance, GateError> {
-        match self.authenticate(&caller, Action::Credits, SessionId::default()).await {
-            // Asking changes nothing, so a repeat needs no memory of the first answer.
-            Ok(_) | Err(GateError::Identity(IdentityError::Repeated)) => {}
-            Err(refusal) => return Err(refusal),
-        }
+        self.authenticate_asker(&caller, Action::Credits, SessionId::default()).await?;
         Ok(self.billing.ledger.balance(caller.proof.wallet).await?)
     }
 
@@ -218,8 +238,9 @@ impl Gate {
         self.attester.jwks_url()
     }
 
-    /// Waits for the calls under way, those whose callers have hung up included.
+    /// Ends the event streams, and waits for the calls under way, those whose callers have hung up included.
     pub async fn finish_calls(&self) {
+        self.stopping.cancel();
         self.calls.close();
         self.calls.wait().await;
     }

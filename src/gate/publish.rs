@@ -59,6 +59,7 @@ impl Gate {
             }
             Ok::<_, GateError>(outcome)
         };
+        self.list_if_watched(step).await?;
         let (outcome, room) = self.rooms.edit(id, wanted, publish).await?;
         Ok(Answer { outcome, room })
     }
@@ -116,6 +117,9 @@ impl Gate {
             edit.write.put_json(marker_key(call), &marker, Some(room_ends + MARKER_GRACE));
             Ok(outcome)
         };
+        if let Some(step) = &step {
+            self.list_if_watched(step).await?;
+        }
         let (ending, room) = self.end_staging(call, step.as_ref(), publish).await?;
         Ok(match ending {
             Some(Ok(outcome)) => Publication::Now(Answer { outcome, room }),

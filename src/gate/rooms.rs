@@ -9,6 +9,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
 
+use super::events::log;
 use crate::{
     condition::Condition,
     primitives::{Clock, LinkedWallet, Timestamp, Wallet, Wallets},
@@ -268,6 +269,7 @@ fn put_changes(write: &mut Write, room: &Room, changes: Vec<Change>, now: Timest
                 write.delete(receipt_key(admission));
                 touched_pages.insert(page_of(admission));
             }
+            Change::Happened(event) => log::put(write, &event, room.terms.expires_at),
             Change::Banned(linked) => write.put(ban_key(linked), Default::default(), expires_at),
             Change::Remembered(wallet, past) => {
                 let brief = past.last_admission.is_none().then_some(now + REFUSAL_MEMORY);

@@ -12,7 +12,7 @@ use super::{
     error::ApiError,
     extract::{Detail, Origin, Post, Query},
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
-    roster,
+    roster, session,
 };
 use crate::{
     gate::{Answer, Caller, Entrant},
@@ -80,6 +80,7 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
         rule: request.rule,
         standing: request.agent_standing,
         with_proofs: request.proof.is_some(),
+        watch: request.watch.unwrap_or_default(),
     };
     let Answer { outcome, room } = app.gate.declare(caller, declared, entrant).await?;
     if let Outcome::NotMet(receipt) = outcome {
@@ -137,9 +138,16 @@ pub async fn join(
         };
         return Ok(Json(waiting).into_response());
     };
-    let (rule, jwks_url) = (room.terms.rule.clone(), app.gate.jwks_url().to_owned());
-    let live =
-        JoinedLive { agents: Vec::new(), session_id, expires_at, reverify_policy, rule, jwks_url };
+
+    let live = JoinedLive {
+        agents: Vec::new(),
+        session_id,
+        expires_at,
+        reverify_policy,
+        requirements: session::requirements(&room.terms),
+        roster: roster::signed(&app.gate, &room),
+        jwks_url: app.gate.jwks_url().to_owned(),
+    };
     roster::respond(&app.gate, room, detail, &live).await
 }
 

@@ -4,13 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension, Json,
-    http::{StatusCode, header::RETRY_AFTER},
+    http::{
+        StatusCode,
+        header::{RETRY_AFTER, WWW_AUTHENTICATE},
+    },
     response::{IntoResponse, Response},
 };
 
 use crate::{
     billing::{BillingError, Unpaid},
-    gate::GateError,
+    gate::{GateError, Refused},
     identity::IdentityError,
     primitives::Invalid,
     room::RoomError,
@@ -97,7 +100,8 @@ impl From<GateError> for ApiError {
         match error {
             GateError::Invalid(fault) => fault.into(),
             GateError::Identity(error) => error.into(),
-            GateError::RateLimited { retry_after, .. } => {
+            GateError::RateLimited { retry_after, .. }
+            | GateError::TooManyListeners { retry_after } => {
                 Self::too_many("rate_limited", error, retry_after)
             }
             GateError::Room(error) => error.into(),
@@ -132,6 +136,19 @@ impl From<BillingError> for ApiError {
             AlreadyClaimed => Self::new(StatusCode::CONFLICT, "already_claimed", error),
             Store(error) => error.into(),
         }
+    }
+}
+
+impl From<Refused> for ApiError {
+    fn from(refused: Refused) -> Self {
+        let (status, code) = match refused {
+            Refused::BadPass(_) => (StatusCode::UNAUTHORIZED, "invalid_pass"),
+            Refused::NotMember => (StatusCode::FORBIDDEN, "not_member"),
+            Refused::ReceiptExpired => (StatusCode::FORBIDDEN, "receipt_expired"),
+            Refused::WatchPaused(_) => (StatusCode::FORBIDDEN, "watch_paused"),
+            Refused::Store(error) => return error.into(),
+        };
+        Self::new(status, code, refused)
     }
 }
 
@@ -199,8 +216,9 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let retry_after_sec = self.retry_after.map(whole_seconds);
         let header = retry_after_sec.map(|seconds| [(RETRY_AFTER, seconds)]);
+        let scheme = (self.detail.code == "invalid_pass").then_some([(WWW_AUTHENTICATE, "Bearer")]);
         let body = Refusal { ok: false, error: *self.detail, retry_after_sec };
-        (self.status, header, self.unpaid.map(Extension), Json(body)).into_response()
+        (self.status, header, scheme, self.unpaid.map(Extension), Json(body)).into_response()
     }
 }
 

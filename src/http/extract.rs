@@ -62,7 +62,7 @@ impl FromRequest<App> for Post {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
         let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| {
             if error.is::<LengthLimitError>() {
                 let message = "the body is larger than 256 KiB";
@@ -81,17 +81,23 @@ impl FromRequest<App> for Post {
         else {
             return Err(Invalid::whole("the body must be a JSON object").into());
         };
-        let ConnectInfo(peer) = parts
-            .extensions
-            .get::<ConnectInfo<SocketAddr>>()
-            .expect("the router is served with connection info");
         let origin = Origin {
-            requester: client_address(peer.ip(), &parts.headers, &app.trusted_proxies).into(),
+            requester: Requester::from_request_parts(&mut parts, app).await?,
             request: json::canonical_hash(&(parts.uri.path(), &body)),
             idempotency_key: parts.headers.get(IDEMPOTENCY_KEY).map(keccak256),
             tender: parts.extensions.get().cloned(),
         };
         Ok(Self { body, origin })
+    }
+}
+
+impl FromRequestParts<App> for Requester {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>();
+        let ConnectInfo(peer) = peer.expect("the router is served with connection info");
+        Ok(client_address(peer.ip(), &parts.headers, &app.trusted_proxies).into())
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod credits;
 mod discovery;
+mod door;
 mod entry;
 mod error;
+mod events;
 mod extract;
 mod openapi;
 mod roster;
@@ -32,7 +34,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use self::{discovery::Documents, error::ApiError};
 use crate::{
     gate::Gate,
-    wire::{IDEMPOTENCY_KEY, PAYMENT_REQUIRED, PAYMENT_RESPONSE, PAYMENT_SIGNATURE},
+    wire::{IDEMPOTENCY_KEY, LAST_EVENT_ID, PAYMENT_REQUIRED, PAYMENT_RESPONSE, PAYMENT_SIGNATURE},
 };
 
 pub struct AppState {
@@ -57,6 +59,8 @@ fn free_routes() -> OpenApiRouter<App> {
     OpenApiRouter::default()
         .routes(routes!(entry::challenge))
         .routes(routes!(wallet_proof::wallet_proof))
+        .routes(routes!(events::events))
+        .routes(routes!(door::door))
         .routes(routes!(credits::buy_key))
         .routes(routes!(credits::credits))
         .routes(routes!(discovery::openapi))
@@ -98,7 +102,14 @@ fn cors() -> CorsLayer {
     CorsLayer::new()
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST])
-        .allow_headers([header::CONTENT_TYPE, PAYMENT_SIGNATURE, IDEMPOTENCY_KEY, misplaced])
+        .allow_headers([
+            header::CONTENT_TYPE,
+            PAYMENT_SIGNATURE,
+            IDEMPOTENCY_KEY,
+            misplaced,
+            header::AUTHORIZATION,
+            LAST_EVENT_ID,
+        ])
         .expose_headers([PAYMENT_REQUIRED, PAYMENT_RESPONSE, header::RETRY_AFTER])
         .max_age(Duration::from_hours(1))
 }

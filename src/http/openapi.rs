@@ -1,6 +1,9 @@
 //! The parts of the OpenAPI document that belong to no one route.
 
-use utoipa::{IntoParams, IntoResponses, OpenApi};
+use utoipa::{
+    IntoParams, IntoResponses, Modify, OpenApi,
+    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+};
 
 use crate::wire::Refusal;
 
@@ -12,13 +15,24 @@ use crate::wire::Refusal;
             the wallet is checked against the room's on-chain conditions, everyone gets a signed \
             receipt, and an agent that stops qualifying is removed. The API is SkyeSkiff's.",
     ),
+    modifiers(&PassScheme),
     tags(
         (name = "rooms", description = "Open, join, read and re-check rooms."),
+        (name = "door", description = "Hear of changes, and guard a service."),
         (name = "credits", description = "Buy credits, and read a balance."),
         (name = "service", description = "About this deployment."),
     )
 )]
 pub struct Frame;
+
+struct PassScheme;
+
+impl Modify for PassScheme {
+    fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("pass", bearer);
+    }
+}
 
 /// What any signed call can be refused with.
 #[derive(IntoResponses)]

@@ -20,11 +20,15 @@ use crate::{
     receipt::Receipt,
     room::{Member, Room},
     store::StoreError,
-    wire::Agent,
+    wire::{Agent, SignedRoster},
 };
 
 const AGENTS_PER_PAGE: usize = 64;
 const OPENING: &[u8] = br#"{"agents":["#;
+
+pub fn signed(gate: &Gate, room: &Room) -> SignedRoster {
+    SignedRoster { epoch: room.progress.epoch, roster: gate.signed_roster(room) }
+}
 
 /// Sends `answer`, whose first field is an empty `agents`, with the room's agents in that field.
 pub async fn respond(

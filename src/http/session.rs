@@ -1,4 +1,4 @@
-//! A room once it is open: the two reads, re-verify, kick and leave.
+//! A room once it is open: the two reads, re-verify, kick, leave and pass.
 
 use std::sync::Arc;
 
@@ -20,12 +20,13 @@ use super::{
 };
 use crate::{
     gate::Answer,
+    identity::{Audience, Pass},
     primitives::Invalid,
     room::{ChannelId, Ejected, Outcome, Room, RoomError, SessionId, Terms},
     wire::{
-        Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, NoSession, ProofKind,
-        Refusal, Requirements, ReverifyRequest, RoomStatus, Session, SessionActionAnswer,
-        SessionRead, SessionRequest,
+        Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, MemberPass, NoSession,
+        PassRequest, ProofKind, Refusal, Requirements, ReverifyRequest, RoomStatus, Session,
+        SessionActionAnswer, SessionRead, SessionRequest, WatchState, WatchStatus,
     },
 };
 
@@ -57,21 +58,23 @@ pub async fn read_session(
 ) -> Result<Response, ApiError> {
     match (lookup.id, lookup.channel_id) {
         (Some(id), None) => {
-            session(&app, app.gate.room(SessionId::or_unknown(&id)).await?, detail, None).await
+            session(&app, app.gate.room_to_show(SessionId::or_unknown(&id)).await?, detail, None)
+                .await
         }
         (None, Some(channel)) => {
-            let room = app.gate.room(ChannelId::or_unknown(&channel).session()).await?;
+            let room = app.gate.room_to_show(ChannelId::or_unknown(&channel).session()).await?;
             Ok(Json(status(&app, room.as_deref().ok_or(RoomError::NotFound)?)).into_response())
         }
         _ => Err(Invalid::whole("give either ?id=ses_… or ?channelId=ch_…").into()),
     }
 }
 
-/// Re-verify, kick or leave.
+/// Re-verify, kick, leave, or get a member pass.
 ///
 /// A re-verify checks every member again, and only a signed "not met" removes one. If any check
 /// cannot complete, nobody is removed. Only the creator kicks, and a kicked wallet stays out.
-/// When the creator leaves, the room closes.
+/// When the creator leaves, the room closes. A pass is free, and shows one audience that the
+/// agent speaking to it is this member.
 #[utoipa::path(post, path = "/api/skyeskiff/session", tag = "rooms",
     params(Detail, SignedCallHeaders),
     request_body = SessionRequest,
@@ -94,7 +97,8 @@ pub async fn act_on_session(
         Some("reverify") => reverify(app, post, detail).await,
         Some("kick") => Ok(Json(kick(app, post).await?).into_response()),
         Some("leave") => Ok(Json(leave(app, post).await?).into_response()),
-        _ => Err(Invalid::field("action", "must be reverify, kick or leave").into()),
+        Some("pass") => Ok(Json(pass(app, post).await?).into_response()),
+        _ => Err(Invalid::field("action", "must be reverify, kick, leave or pass").into()),
     }
 }
 
@@ -132,6 +136,15 @@ async fn leave(app: App, post: Post) -> Result<Left, ApiError> {
     })
 }
 
+async fn pass(app: App, post: Post) -> Result<MemberPass, ApiError> {
+    let (request, origin): (PassRequest, _) = post.decode()?;
+    let caller = origin.signed(request.wallet, request.nonce, request.signature);
+    let (channel, audience) =
+        (ChannelId::or_unknown(&request.channel_id), Audience::new(request.audience)?);
+    let Pass { token, expires_at } = app.gate.pass(caller, channel, audience).await?;
+    Ok(MemberPass { pass: token, expires_at })
+}
+
 fn headcount(room: Option<&Room>) -> usize {
     room.map_or(0, |room| room.members.len())
 }
@@ -165,6 +178,8 @@ async fn session(
         requirements: requirements(terms),
         capacity: terms.capacity,
         reverify_policy: terms.policy,
+        roster: roster::signed(&app.gate, &room),
+        watch: watch_status(app, &room),
         issued_at,
         expires_at: terms.expires_at,
         jwks_url,
@@ -183,11 +198,22 @@ fn status(app: &App, room: &Room) -> Channel {
         reverify_policy: terms.policy,
         requirements: requirements(terms),
         expires_at: terms.expires_at,
+        epoch: room.progress.epoch,
+        watch: watch_status(app, room),
         jwks_url: app.gate.jwks_url().to_owned(),
     }
 }
 
-fn requirements(terms: &Terms) -> Requirements {
+fn watch_status(app: &App, room: &Room) -> Option<WatchStatus> {
+    let pause = room.terms.watch.then(|| app.gate.watch_pause(room))?;
+    Some(WatchStatus {
+        status: if pause.is_some() { WatchState::Paused } else { WatchState::Active },
+        reason: pause.map(|pause| pause.reason),
+        grace_ends_at: pause.and_then(|pause| pause.grace_ends_at()),
+    })
+}
+
+pub fn requirements(terms: &Terms) -> Requirements {
     Requirements {
         conditions: terms.conditions.clone(),
         rule: terms.rule.clone(),

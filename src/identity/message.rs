@@ -21,6 +21,7 @@ pub enum Action {
     Kick,
     Leave,
     Credits,
+    Pass,
 }
 
 impl fmt::Display for Action {

@@ -1,14 +1,17 @@
-//! Who is this? A wallet shows that it is in control by signing a one-time challenge.
+//! Who is this? A wallet shows that it is in control by signing a one-time challenge, and
+//! shows others that it is a member with a pass.
 
 mod challenge;
 mod linked_signature;
 mod linking;
 mod message;
+mod tokens;
 
 pub use self::{
     challenge::{CHALLENGE_LIFETIME, Challenge, Challenges, Claim, Proof, Spent, Unspent},
     linking::{PROOF_LIFETIME, WalletProofs},
     message::Action,
+    tokens::{Audience, BadPass, Pass, ROSTER_LIFETIME, TokenKey, Tokens},
 };
 use crate::{chain::ChainUnavailable, primitives::Family, store::StoreError};
 

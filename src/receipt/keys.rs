@@ -103,7 +103,7 @@ pub fn retired(jwk: &Value) -> Value {
     retired
 }
 
-fn thumbprint(jwk: &Value) -> String {
+pub fn thumbprint(jwk: &Value) -> String {
     let members: &[&str] =
         if jwk["kty"] == "AKP" { &["alg", "kty", "pub"] } else { &["crv", "kty", "x", "y"] };
     let required: Value = members.iter().map(|name| (*name, jwk[name].clone())).collect();

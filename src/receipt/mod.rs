@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 pub use self::{
     issue::{ConditionResult, Issuer},
-    keys::{KeyError, KeySet, SigningKeys, retired},
+    keys::{KeyError, KeySet, SigningKeys, retired, thumbprint},
     trie::{BrokenProof, balance_in_word, proven_account, proven_word},
     verdict::{Anchor, Verdict},
     verify::{NotAReceipt, Policy, PostQuantum, Report, Statement, verify},

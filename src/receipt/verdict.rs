@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Receipt;
-use crate::primitives::{Timestamp, Wallet};
+use crate::{
+    condition::ChainId,
+    primitives::{Timestamp, Wallet},
+};
 
 /// A signed answer about one wallet. "Not met" is a verdict; an unanswered read never becomes one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +61,10 @@ impl Anchor {
         let fields = ["blockNumber", "slot", "checkpointSequence", "blockHeight"];
         let height = fields.into_iter().find_map(|field| result.get(field))?;
         alloy::primitives::U64::deserialize(height).ok().map(|height| height.to())
+    }
+
+    pub fn height_on(&self, chain: ChainId) -> Option<u64> {
+        self.0.get(&chain.to_string()).copied()
     }
 
     /// Whether this saw an older state than `other` did, on any chain.

@@ -10,7 +10,7 @@ use crate::primitives::serde_as_text;
 
 macro_rules! prefixed_id {
     ($name:ident, $prefix:literal) => {
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(B128);
 
         impl $name {

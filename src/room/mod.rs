@@ -1,12 +1,16 @@
 //! The rules of a room. Pure: the time and the verdicts come in, and changes come out.
 //!
-//! This file says who may ask for what. [`step`] says what an answer then does to the room.
+//! This file says who may ask for what. [`step`] says when an answer still counts, and [`take`]
+//! what it then does to the room.
 
+mod event;
+mod finding;
 mod ids;
 mod reservation;
 mod rule;
 mod standing;
 mod step;
+mod take;
 mod terms;
 
 use std::{sync::Arc, time::Duration};
@@ -14,6 +18,8 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    event::{Event, EventKind, Reason},
+    finding::Finding,
     ids::{CallId, ChannelId, SessionId},
     reservation::Reservation,
     rule::Rule,
@@ -60,7 +66,9 @@ pub enum RoomError {
 }
 
 /// Numbers a room's admissions. A wallet that leaves and comes back has a new one.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Admission(pub u64);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -70,6 +78,7 @@ pub struct Member {
     pub agent: Arc<Applicant>,
     /// Of the member's latest verdict.
     pub anchor: Anchor,
+    pub checked_at: Timestamp,
     pub receipt_expires_at: Timestamp,
 }
 
@@ -92,6 +101,8 @@ pub struct Past {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
+    /// How many events the room has had.
+    pub epoch: u64,
     pub next_admission: Admission,
     /// When the session started. It then stays live, below capacity too.
     pub started_at: Option<Timestamp>,
@@ -172,6 +183,10 @@ impl Room {
             }
             _ => Ok(()),
         }
+    }
+
+    fn admitted_as(&self, admission: Admission) -> Option<&Member> {
+        self.position(admission).map(|at| &*self.members[at])
     }
 
     fn position(&self, admission: Admission) -> Option<usize> {

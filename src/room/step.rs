@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, Applicant, Member, Past, Room, RoomError, Terms, ensure};
+use super::{Admission, Applicant, Event, Finding, Past, Room, RoomError, Terms, ensure};
 use crate::{
     primitives::{LinkedWallet, Timestamp, Wallet, Wallets},
     receipt::{Receipt, Verdict},
@@ -29,6 +29,10 @@ pub enum Step {
     },
     Recheck {
         verdicts: Vec<(Admission, Verdict)>,
+    },
+    /// The watch's ejections and renewals.
+    Watch {
+        findings: Vec<Finding>,
     },
     Kick {
         by: Wallet,
@@ -76,6 +80,7 @@ pub enum Change {
     Remembered(Wallet, Past),
     /// It backed a member who was kicked.
     Banned(LinkedWallet),
+    Happened(Event),
 }
 
 impl Room {
@@ -99,11 +104,15 @@ impl Room {
             }
             Step::Recheck { verdicts } => {
                 self.ensure_outside_window(now)?;
-                let is_stale = |(admission, verdict): &(Admission, Verdict)| {
-                    let member = self.position(*admission).map(|at| &self.members[at]);
-                    member.is_some_and(|member| verdict.anchor.is_behind(&member.anchor))
+                let is_stale =
+                    verdicts.iter().any(|(admission, it)| self.is_behind(*admission, it));
+                ensure(!is_stale, RoomError::StaleVerdict)
+            }
+            Step::Watch { findings } => {
+                let counts = |it: &Finding| {
+                    self.is_changed_by(it) && !self.has_overtaken(it) && now < it.verdict.expires_at
                 };
-                ensure(!verdicts.iter().any(is_stale), RoomError::StaleVerdict)
+                ensure(findings.iter().all(counts), RoomError::StaleVerdict)
             }
             Step::Kick { by, wallet } => {
                 ensure(*by == self.terms.creator, RoomError::NotCreator)?;
@@ -135,109 +144,9 @@ impl Room {
             Step::Recheck { verdicts } => {
                 ensure(verdicts.iter().all(|(_, it)| now < it.expires_at), RoomError::StaleVerdict)
             }
-            Step::Kick { .. } | Step::Leave { .. } => self.ensure_ready_for(step, past, now),
-        }
-    }
-
-    /// Takes a step that the room has been found ready for.
-    pub fn take(&mut self, step: &Step, past: &Past, now: Timestamp) -> (Outcome, Vec<Change>) {
-        let mut changes = Vec::new();
-        let outcome = match step {
-            Step::Open { agent, verdict, .. } | Step::Admit { agent, verdict, .. } => {
-                self.admit(agent, verdict, past, now, &mut changes)
-            }
-            Step::Recheck { verdicts } => self.recheck(verdicts, now, &mut changes),
-            Step::Leave { wallet } if *wallet == self.terms.creator => {
-                changes.extend(self.members.drain(..).map(|it| Change::Unseated(it.admission)));
-                Outcome::Closed
-            }
-            Step::Leave { wallet } => self.remove(*wallet, false, &mut changes),
-            Step::Kick { wallet, .. } => self.remove(*wallet, true, &mut changes),
-        };
-        (outcome, changes)
-    }
-
-    fn admit(
-        &mut self,
-        agent: &Arc<Applicant>,
-        verdict: &Verdict,
-        past: &Past,
-        now: Timestamp,
-        changes: &mut Vec<Change>,
-    ) -> Outcome {
-        if !self.terms.are_satisfied_by(verdict) {
-            // A room that never opens has nothing to remember.
-            if !self.is_closed() && !verdict.anchor.is_behind(&past.anchor) {
-                let past = Past { anchor: verdict.anchor.clone(), ..past.clone() };
-                changes.push(Change::Remembered(verdict.wallet, past));
-            }
-            return Outcome::NotMet(verdict.receipt.clone());
-        }
-        let admission = self.progress.next_admission;
-        self.progress.next_admission.0 += 1;
-        self.members.push(seat(admission, agent.clone(), verdict, changes));
-        if self.terms.auto_start || self.members.len() == self.terms.capacity {
-            self.progress.started_at.get_or_insert(now);
-        }
-        Outcome::Admitted
-    }
-
-    /// Merges member by member: whoever has gone stays gone, and whoever has come is left alone.
-    fn recheck(
-        &mut self,
-        verdicts: &[(Admission, Verdict)],
-        now: Timestamp,
-        changes: &mut Vec<Change>,
-    ) -> Outcome {
-        let (mut ejected, mut unseated) = (Vec::new(), Vec::new());
-        for (admission, verdict) in verdicts {
-            let Some(at) = self.position(*admission) else { continue };
-            if verdict.anchor.is_behind(&self.members[at].anchor) {
-                continue;
-            }
-            if self.terms.are_satisfied_by(verdict) {
-                self.members[at] =
-                    seat(*admission, self.members[at].agent.clone(), verdict, changes);
-            } else {
-                let last_seen =
-                    Member { anchor: verdict.anchor.clone(), ..(*self.members[at]).clone() };
-                unseat(&last_seen, false, changes);
-                unseated.push(*admission);
-                ejected.push(Ejected { wallet: verdict.wallet, receipt: verdict.receipt.clone() });
+            Step::Watch { .. } | Step::Kick { .. } | Step::Leave { .. } => {
+                self.ensure_ready_for(step, past, now)
             }
         }
-        unseated.sort_unstable();
-        self.members.retain(|member| unseated.binary_search(&member.admission).is_err());
-        self.progress.reverified_at = Some(now);
-        Outcome::Rechecked(ejected)
     }
-
-    fn remove(&mut self, wallet: Wallet, kicked: bool, changes: &mut Vec<Change>) -> Outcome {
-        for member in self.members.extract_if(.., |member| member.wallet() == wallet) {
-            unseat(&member, kicked, changes);
-        }
-        Outcome::Removed
-    }
-}
-
-fn seat(
-    admission: Admission,
-    agent: Arc<Applicant>,
-    verdict: &Verdict,
-    changes: &mut Vec<Change>,
-) -> Arc<Member> {
-    changes.push(Change::Seated(admission, verdict.receipt.clone()));
-    Arc::new(Member {
-        admission,
-        agent,
-        anchor: verdict.anchor.clone(),
-        receipt_expires_at: verdict.expires_at,
-    })
-}
-
-fn unseat(member: &Member, kicked: bool, changes: &mut Vec<Change>) {
-    let past =
-        Past { kicked, last_admission: Some(member.admission), anchor: member.anchor.clone() };
-    changes.extend([Change::Unseated(member.admission), Change::Remembered(member.wallet(), past)]);
-    changes.extend(member.agent.wallets.linked().filter(|_| kicked).map(Change::Banned));
 }

@@ -44,6 +44,7 @@ pub struct Declaration {
     pub rule: Option<serde_json::Value>,
     pub standing: Option<AgentStanding>,
     pub with_proofs: bool,
+    pub watch: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,6 +57,7 @@ pub struct Terms {
     pub conditions_hash: B256,
     pub standing: Option<AgentStanding>,
     pub with_proofs: bool,
+    pub watch: bool,
     pub capacity: usize,
     pub auto_start: bool,
     pub policy: ReverifyPolicy,
@@ -98,6 +100,7 @@ impl Terms {
             rule,
             standing: declared.standing,
             with_proofs: declared.with_proofs,
+            watch: declared.watch,
             conditions,
             capacity: within("capacity", capacity, 2..=max_capacity as u64)? as usize,
             auto_start: declared.auto_start,

@@ -18,9 +18,13 @@ use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
 use super::BillingConfig;
-use crate::{chain::DEFAULT_MAX_HEAD_AGE, gate::Limits, primitives::Secret};
+use crate::{
+    chain::DEFAULT_MAX_HEAD_AGE,
+    gate::{Limits, WatchSettings},
+    primitives::Secret,
+};
 
-const SECTIONS: [&str; 4] = ["LIMITS", "ATTESTER", "CHAINS", "BILLING"];
+const SECTIONS: [&str; 5] = ["LIMITS", "WATCH", "ATTESTER", "CHAINS", "BILLING"];
 const CLIENT_KEYS: [&str; 2] = ["URL", "PRIVATE_KEY"];
 const TOP_LEVEL_KEYS: [&str; 6] =
     ["LISTEN", "PUBLIC_URL", "DATA_DIR", "KEY_FILE", "STORE", "TRUSTED_PROXIES"];
@@ -35,6 +39,7 @@ pub struct Config {
     pub store: Option<Secret<Url>>,
     pub trusted_proxies: List<Network>,
     pub limits: Limits,
+    pub watch: WatchSettings,
     pub attester: AttesterConfig,
     pub chains: BTreeMap<String, ChainConfig>,
     pub billing: BillingConfig,
@@ -50,6 +55,7 @@ impl Default for Config {
             store: None,
             trusted_proxies: List(Vec::new()),
             limits: Limits::default(),
+            watch: WatchSettings::default(),
             attester: AttesterConfig::default(),
             chains: BTreeMap::new(),
             billing: BillingConfig::default(),

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::{
+    identity::TokenKey,
     primitives::json,
     receipt::{SigningKeys, retired},
     store::{Partition, Record, Store, Write},
@@ -31,6 +32,8 @@ pub struct KeyFile {
     /// PKCS #8.
     receipt_es256: Bytes,
     receipt_ml_dsa_seed: B256,
+    /// For rosters and passes. PKCS #8.
+    token_es256: Bytes,
     /// The public keys of earlier receipts, as JWKs.
     retired: Vec<Value>,
 }
@@ -53,7 +56,7 @@ impl KeyFile {
             if known == published {
                 return Ok(keys);
             }
-            if !known.iter().all(|key| keys.retired.contains(&retired(key))) {
+            if !retire(&known).all(|key| keys.retired.contains(&key)) {
                 bail!("{path:?} does not hold the keys that this store is used with. {way_out}");
             }
             let mut write = Write::to(partition());
@@ -63,7 +66,7 @@ impl KeyFile {
         }
     }
 
-    /// Replaces the keys, and keeps every earlier public key. Gives the new JWKS.
+    /// Replaces the keys, and keeps every earlier public key of receipts. Gives the new JWKS.
     pub async fn rotate(path: &Path, store: &Store) -> Result<Value> {
         let mut earlier: Vec<Value> =
             Record::decode_or_default(store.get(&partition(), PUBLIC_KEYS).await?)?;
@@ -71,7 +74,7 @@ impl KeyFile {
             earlier.extend(Self::load(path)?.published()?);
         }
         let mut kept = Vec::new();
-        for key in earlier.iter().map(retired) {
+        for key in retire(&earlier) {
             if !kept.contains(&key) {
                 kept.push(key);
             }
@@ -85,12 +88,17 @@ impl KeyFile {
         Ok(SigningKeys::new(&self.receipt_es256, self.receipt_ml_dsa_seed.as_slice())?)
     }
 
+    pub fn token_key(&self) -> Result<TokenKey> {
+        TokenKey::new(&self.token_es256).context("not a usable ES256 private key")
+    }
+
     pub fn jwks(&self) -> Result<Value> {
         Ok(json!({ "keys": self.published()? }))
     }
 
     fn published(&self) -> Result<Vec<Value>> {
-        Ok([self.receipt_keys()?.published(), &self.retired].concat())
+        Ok([self.receipt_keys()?.published(), &[self.token_key()?.published()], &self.retired]
+            .concat())
     }
 
     fn generate(retired: Vec<Value>) -> Self {
@@ -98,6 +106,7 @@ impl KeyFile {
             format: FORMAT_VERSION,
             receipt_es256: SigningKeys::generate_es256().into(),
             receipt_ml_dsa_seed: B256::new(rand::random()),
+            token_es256: SigningKeys::generate_es256().into(),
             retired,
         }
     }
@@ -132,6 +141,11 @@ impl KeyFile {
         };
         save().with_context(|| format!("cannot write the key file {path:?}"))
     }
+}
+
+/// Rosters and passes live for minutes, so their key is not kept.
+fn retire(published: &[Value]) -> impl Iterator<Item = Value> {
+    published.iter().filter(|key| !TokenKey::is_one(key)).map(retired)
 }
 
 fn partition() -> Partition {

@@ -4,14 +4,18 @@ mod billing;
 mod config;
 mod key_file;
 mod settings;
+mod socket;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use axum::{Router, serve::ListenerExt};
-use tokio::net::{TcpListener, TcpSocket};
+use axum::{
+    Router,
+    serve::{Listener, ListenerExt},
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+use self::socket::Socket;
 pub use self::{
     billing::{BillingConfig, PayTo},
     config::{AttesterKind, ChainConfig, Config, List},
@@ -21,16 +25,15 @@ use crate::{
     attest::{Attester, Insumer, Local},
     billing::{Billing, Ledger},
     chain::Chains,
-    gate::Gate,
+    gate::{Gate, Parts},
     http,
-    identity::{Challenges, WalletProofs},
+    identity::{Challenges, Tokens, WalletProofs},
     outbound,
     primitives::Clock,
     receipt::Issuer,
     store::Store,
 };
 
-const LISTEN_BACKLOG: u32 = 2048;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 /// How long a stop waits for answers to be sent. Calls themselves always run to their end.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,7 +44,7 @@ pub struct Service {
     pub url: String,
     pub address: SocketAddr,
     pub router: Router,
-    listener: TcpListener,
+    listener: Socket,
     gate: Arc<Gate>,
     store: Store,
 }
@@ -71,8 +74,8 @@ impl Service {
         let client = outbound::client().context("cannot set up TLS")?;
         let chains = Arc::new(Chains::new(&listed_chains, &client, &clock));
         let till = config.till(&chains, &client)?;
-        let listener =
-            listen(config.listen).with_context(|| format!("cannot listen on {}", config.listen))?;
+        let listener = Socket::listen(config.listen)
+            .with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
         let public_url = config.public_url(address)?;
         let url = public_url.as_str().trim_end_matches('/').to_owned();
@@ -94,15 +97,17 @@ impl Service {
         );
         let wallet_proofs = WalletProofs::new(store.clone(), public_url.clone(), clock.clone());
         let challenges = Challenges::new(store.clone(), chains, public_url, clock.clone());
-        let gate = Gate::new(
-            store.clone(),
+        let gate = Gate::new(Parts {
+            store: store.clone(),
             challenges,
             wallet_proofs,
+            tokens: Tokens { issuer: url.clone(), key: key_file.token_key()? },
             attester,
             billing,
-            config.limits,
+            limits: config.limits,
+            watch: config.watch,
             clock,
-        );
+        });
         let proxies = config.trusted_proxies.0.iter().map(|network| network.0).collect();
         let router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
         Ok(Self { url, address, router, listener, gate, store })
@@ -113,7 +118,8 @@ impl Service {
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(sweep(self.store)));
         let gate = self.gate.clone();
         let _tender = AbortOnDropHandle::new(tokio::spawn(async move { gate.tend_calls().await }));
-        let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let _watch = AbortOnDropHandle::new(tokio::spawn(self.gate.clone().watch_rooms()));
+        let listener = self.listener.tap_io(|stream| drop(stream.get_ref().set_nodelay(true)));
         let app = self.router.into_make_service_with_connect_info::<SocketAddr>();
         let serving =
             axum::serve(listener, app).with_graceful_shutdown(stop.clone().cancelled_owned());
@@ -129,13 +135,6 @@ impl Service {
         self.gate.finish_calls().await;
         Ok(())
     }
-}
-
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(LISTEN_BACKLOG)
 }
 
 async fn sweep(store: Store) {

@@ -18,7 +18,7 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, watch};
 
 pub use self::write::{Version, Write};
 use crate::primitives::{Clock, Secret, Timestamp};
@@ -137,13 +137,15 @@ pub trait Engine: Send + Sync {
 pub struct Store {
     engine: Arc<dyn Engine>,
     queues: Arc<[Mutex<()>]>,
+    bells: Arc<[watch::Sender<()>]>,
     hasher: RandomState,
 }
 
 impl Store {
     pub fn new(engine: Arc<dyn Engine>) -> Self {
         let queues = (0..WRITER_QUEUES).map(|_| Mutex::new(())).collect();
-        Self { engine, queues, hasher: RandomState::new() }
+        let bells = (0..WRITER_QUEUES).map(|_| watch::Sender::new(())).collect();
+        Self { engine, queues, bells, hasher: RandomState::new() }
     }
 
     pub fn embedded(data_dir: &Path, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
@@ -185,7 +187,11 @@ impl Store {
     /// stands, and still does not mean that the write failed.
     pub async fn commit(&self, write: Write) -> Result<bool, StoreError> {
         let write = Arc::new(write);
-        let error = match self.engine.apply(write.clone()).await {
+        let applied = self.engine.apply(write.clone()).await;
+        if write.partition.durable {
+            self.bells[self.slot(&write.partition)].send(()).ok();
+        }
+        let error = match applied {
             Ok(applied) => return Ok(applied),
             Err(error) => error,
         };
@@ -200,7 +206,16 @@ impl Store {
     /// Waits for this process's turn to write to a partition, so that only replicas ever retry
     /// against each other. Partitions share queues: never wait for one turn while holding another.
     pub async fn turn(&self, partition: &Partition) -> MutexGuard<'_, ()> {
-        let queue = self.hasher.hash_one(partition) as usize % WRITER_QUEUES;
-        self.queues[queue].lock().await
+        self.queues[self.slot(partition)].lock().await
+    }
+
+    /// Word of this process's writes to a partition. It is only a hint: it may be about another
+    /// partition, and other replicas' writes have to be looked for.
+    pub fn changes(&self, partition: &Partition) -> watch::Receiver<()> {
+        self.bells[self.slot(partition)].subscribe()
+    }
+
+    fn slot(&self, partition: &Partition) -> usize {
+        self.hasher.hash_one(partition) as usize % WRITER_QUEUES
     }
 }

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::ProofKind;
+use super::{MemberPass, ProofKind, SignedRoster, WatchStatus};
 use crate::{
     condition::Condition,
     primitives::{Timestamp, Wallet, Wallets},
@@ -69,7 +69,7 @@ pub enum RoomStatus {
 #[serde(untagged)]
 pub enum JoinAnswer {
     Waiting(JoinedWaiting),
-    Live(JoinedLive),
+    Live(Box<JoinedLive>),
 }
 
 /// The agent is in, and the room is not full yet.
@@ -92,8 +92,10 @@ pub struct JoinedLive {
     pub session_id: SessionId,
     pub expires_at: Timestamp,
     pub reverify_policy: ReverifyPolicy,
-    /// The receipts cannot be judged without it.
-    pub rule: Option<Rule>,
+    #[serde(flatten)]
+    pub requirements: Requirements,
+    #[serde(flatten)]
+    pub roster: SignedRoster,
     /// The key set that verifies the receipts.
     pub jwks_url: String,
 }
@@ -110,7 +112,7 @@ pub struct NotMet {
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum SessionRead {
-    Live(Session),
+    Live(Box<Session>),
     Ended(NoSession),
     Channel(Channel),
 }
@@ -118,10 +120,11 @@ pub enum SessionRead {
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum SessionActionAnswer {
-    Reverified(Session),
+    Reverified(Box<Session>),
     Emptied(NoSession),
     Kicked(Kicked),
     Left(Left),
+    Pass(MemberPass),
 }
 
 #[skip_serializing_none]
@@ -139,6 +142,10 @@ pub struct Session {
     pub requirements: Requirements,
     pub capacity: usize,
     pub reverify_policy: ReverifyPolicy,
+    #[serde(flatten)]
+    pub roster: SignedRoster,
+    /// In a watched room.
+    pub watch: Option<WatchStatus>,
     /// When the session started.
     pub issued_at: Timestamp,
     pub expires_at: Timestamp,
@@ -180,6 +187,10 @@ pub struct Channel {
     #[serde(flatten)]
     pub requirements: Requirements,
     pub expires_at: Timestamp,
+    /// Rises with every change.
+    pub epoch: u64,
+    /// In a watched room.
+    pub watch: Option<WatchStatus>,
     /// The key set that verifies this room's receipts.
     pub jwks_url: String,
 }

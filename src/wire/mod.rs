@@ -3,6 +3,7 @@
 
 mod answers;
 mod credits;
+mod door;
 mod error;
 mod requests;
 mod schemas;
@@ -10,7 +11,7 @@ mod wallet_proof;
 
 use reqwest::header::HeaderName;
 
-pub use self::{answers::*, credits::*, error::*, requests::*, wallet_proof::*};
+pub use self::{answers::*, credits::*, door::*, error::*, requests::*, wallet_proof::*};
 
 /// Where the room API lives.
 pub const API: &str = "/api/skyeskiff";
@@ -18,4 +19,6 @@ pub const API: &str = "/api/skyeskiff";
 pub const PAYMENT_REQUIRED: HeaderName = HeaderName::from_static("payment-required");
 pub const PAYMENT_SIGNATURE: HeaderName = HeaderName::from_static("payment-signature");
 pub const PAYMENT_RESPONSE: HeaderName = HeaderName::from_static("payment-response");
+pub const AGENT_WALLET: HeaderName = HeaderName::from_static("x-agent-wallet");
+pub const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");

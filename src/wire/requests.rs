@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::WalletProofTokens;
+use super::{PassRequest, WalletProofTokens};
 use crate::{
     condition::{AgentId, Condition, Delegation, Manager},
     identity::Action,
@@ -110,6 +110,9 @@ pub struct RoomFields {
     pub rule: Option<serde_json::Value>,
     pub agent_standing: Option<AgentStanding>,
     pub proof: Option<ProofKind>,
+    /// The service ejects by itself and keeps receipts fresh. The creator's credits pay for both.
+    #[schema(default = false)]
+    pub watch: Option<bool>,
 }
 
 #[derive(Clone, Serialize, ToSchema)]
@@ -134,6 +137,7 @@ pub enum SessionRequest {
     Reverify(ReverifyRequest),
     Kick(KickRequest),
     Leave(LeaveRequest),
+    Pass(PassRequest),
 }
 
 #[skip_serializing_none]

@@ -68,3 +68,16 @@ contract RebasingToken {
         return shares[owner] * 2;
     }
 }
+
+/// Access that lapses with time, so with no transaction and no log.
+contract Subscription {
+    mapping(address => uint256) private ends;
+
+    function validUntil(address wallet, uint256 time) external {
+        ends[wallet] = time;
+    }
+
+    function isValid(address wallet) external view returns (bool) {
+        return block.timestamp < ends[wallet];
+    }
+}

@@ -22,10 +22,7 @@ async fn fails(command: &mut tokio::process::Command, input: &str) -> String {
 async fn the_demo_ends_with_an_ejection() {
     let story = succeeds(&mut anteroom(&["demo"]), "").await;
 
-    assert!(
-        story.contains("In the room: alice, bob\n") && story.contains("In the room: alice\n"),
-        "{story}"
-    );
+    assert!(story.contains("Nobody asks") && story.contains("(not_member)"), "{story}");
     assert!(story.contains("is genuine: bob, pass = false"), "{story}");
 }
 

@@ -8,6 +8,7 @@ mod cli;
 mod conditions;
 mod config;
 mod documents;
+mod door;
 mod insumer;
 mod local_attester;
 mod money;

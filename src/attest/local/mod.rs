@@ -4,6 +4,7 @@
 //! hand to hand cannot satisfy two of them.
 
 mod proofs;
+mod sighting;
 mod survey;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -11,7 +12,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
-pub use self::survey::{ChainSurvey, Survey};
+pub use self::sighting::{Sighting, Unmet};
+use self::survey::{ChainSurvey, Survey};
 use super::{AttestError, Attester};
 use crate::{
     chain::{ChainUnavailable, Chains, Snapshot},
@@ -23,6 +25,8 @@ use crate::{
 /// For all reads of one call, failing over included. Some chains take a request for each member.
 const READ_DEADLINE: Duration = Duration::from_secs(30);
 const READ_TIME_PER_QUESTION: Duration = Duration::from_millis(20);
+
+const UNLISTED: ChainUnavailable = ChainUnavailable("a chain that is not listed");
 
 pub struct Local {
     chains: Arc<Chains>,
@@ -56,45 +60,58 @@ impl Local {
         Ok(id)
     }
 
+    /// Verdicts as [`Attester::attest`] gives them. On the chain of a sighting, which has to have
+    /// covered these questions, they are of its block.
+    pub async fn attest_from(
+        &self,
+        sighting: Option<&Sighting>,
+        questions: Vec<Question>,
+    ) -> Result<Vec<Verdict>, AttestError> {
+        let mut chains = BTreeSet::new();
+        for question in &questions {
+            let ids =
+                condition::parse_each(&question.conditions, |condition| self.chain_of(condition));
+            chains.extend(ids.map_err(AttestError::Rejected)?);
+        }
+        let deadline = READ_DEADLINE + READ_TIME_PER_QUESTION * questions.len() as u32;
+        let surveys = try_join_all(chains.iter().map(|id| self.survey(*id, sighting, &questions)));
+        let surveys = tokio::time::timeout(deadline, surveys)
+            .await
+            .map_err(|_| AttestError::NoVerdict("the chain took too long to read".into()))?
+            .map_err(|error| AttestError::NoVerdict(error.to_string()))?;
+        self.sign(questions, Survey(chains.into_iter().zip(surveys).collect())).await
+    }
+
     async fn survey(
         &self,
         id: ChainId,
+        sighting: Option<&Sighting>,
         questions: &[Question],
-    ) -> Result<(ChainId, ChainSurvey), ChainUnavailable> {
-        let needs = &|state: &_| survey::needs(questions, id, state);
-        let unlisted = || ChainUnavailable("a chain that is not listed");
-        let snapshot = match id {
-            ChainId::Evm(_) => {
-                let chain = self.chains.evm(id).ok_or_else(unlisted)?;
-                return Ok((id, chain.at_head(|node| ChainSurvey::take(node, questions)).await?));
+    ) -> Result<Arc<ChainSurvey>, ChainUnavailable> {
+        let (needs, chains) = (&|state: &_| survey::needs(questions, id, state), &self.chains);
+        let take = |node| ChainSurvey::take(node, questions);
+        let survey = match (id, sighting.filter(|it| it.chain == id)) {
+            (_, Some(seen)) if questions.iter().all(|it| !it.with_proofs) => {
+                return Ok(seen.survey.clone());
             }
-            ChainId::Solana => {
-                self.chains
-                    .solana()
-                    .ok_or_else(unlisted)?
-                    .at_head(|it| Snapshot::take(it, needs))
-                    .await
+            (_, Some(seen)) => self.evm(id)?.at_block(seen.block, take).await?,
+            (ChainId::Evm(_), _) => self.evm(id)?.at_head(take).await?,
+            (ChainId::Solana, _) => {
+                let chain = chains.solana().ok_or(UNLISTED)?;
+                chain.at_head(|it| Snapshot::take(it, needs)).await?.into()
             }
-            ChainId::Sui => {
-                self.chains
-                    .sui()
-                    .ok_or_else(unlisted)?
-                    .at_head(|it| Snapshot::take(it, needs))
-                    .await
+            (ChainId::Sui, _) => {
+                chains.sui().ok_or(UNLISTED)?.at_head(|it| Snapshot::take(it, needs)).await?.into()
             }
-            ChainId::Tron => {
-                self.chains
-                    .tron()
-                    .ok_or_else(unlisted)?
-                    .at_head(|it| Snapshot::take(it, needs))
-                    .await
+            (ChainId::Tron, _) => {
+                chains.tron().ok_or(UNLISTED)?.at_head(|it| Snapshot::take(it, needs)).await?.into()
             }
         };
-        Ok((id, snapshot?.into()))
+        Ok(Arc::new(survey))
     }
 
     /// Signs what the survey shows about each question.
-    pub async fn sign(
+    async fn sign(
         &self,
         questions: Vec<Question>,
         survey: Survey,
@@ -125,23 +142,14 @@ impl Attester for Local {
     }
 
     async fn attest(&self, questions: Vec<Question>) -> Result<Vec<Verdict>, AttestError> {
-        let mut chains = BTreeSet::new();
-        for question in &questions {
-            let ids =
-                condition::parse_each(&question.conditions, |condition| self.chain_of(condition));
-            chains.extend(ids.map_err(AttestError::Rejected)?);
-        }
-        let deadline = READ_DEADLINE + READ_TIME_PER_QUESTION * questions.len() as u32;
-        let surveys = try_join_all(chains.into_iter().map(|id| self.survey(id, &questions)));
-        let surveys = tokio::time::timeout(deadline, surveys)
-            .await
-            .map_err(|_| AttestError::NoVerdict("the chain took too long to read".into()))?
-            .map_err(|error| AttestError::NoVerdict(error.to_string()))?;
-        let survey = surveys.into_iter().map(|(id, survey)| (id, Arc::new(survey))).collect();
-        self.sign(questions, Survey(survey)).await
+        self.attest_from(None, questions).await
     }
 
     fn jwks_url(&self) -> &str {
         &self.jwks_url
+    }
+
+    fn as_local(&self) -> Option<&Local> {
+        Some(self)
     }
 }

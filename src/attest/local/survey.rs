@@ -30,6 +30,10 @@ impl From<Snapshot> for ChainSurvey {
 }
 
 impl ChainSurvey {
+    pub fn state(&self) -> &ChainState {
+        &self.snapshot.state
+    }
+
     /// Reads an EVM chain, with the Merkle proofs that the questions ask for.
     pub async fn take(node: Node<'_>, questions: &[Question]) -> Result<Self, RpcError> {
         let id = ChainId::Evm(node.chain.id);
@@ -58,7 +62,7 @@ pub fn needs(questions: &[Question], chain: ChainId, state: &ChainState) -> Hash
     needed
 }
 
-fn checks_on(chain: ChainId, question: &Question) -> impl Iterator<Item = &ParsedCondition> {
+pub fn checks_on(chain: ChainId, question: &Question) -> impl Iterator<Item = &ParsedCondition> {
     question
         .conditions
         .iter()
@@ -66,7 +70,6 @@ fn checks_on(chain: ChainId, question: &Question) -> impl Iterator<Item = &Parse
         .filter(move |it| it.check.chain() == chain)
 }
 
-#[derive(Clone, Default)]
 pub struct Survey(pub BTreeMap<ChainId, Arc<ChainSurvey>>);
 
 struct Judged<'a> {

@@ -19,7 +19,7 @@ async fn a_room_opens_with_the_specs_defaults(store: StoreKind) {
     });
     assert_eq!(reply.masked(), shared);
     let status = json!({
-        "status": "waiting", "agentsJoined": 1, "conditions": [holds(USDC, "100")],
+        "status": "waiting", "agentsJoined": 1, "epoch": 1, "conditions": [holds(USDC, "100")],
         "jwksUrl": format!("{}/.well-known/jwks.json", app.url),
     });
     assert_eq!(app.status(&room).await.masked(), with(shared, status));
@@ -38,6 +38,7 @@ async fn auto_start_gives_a_session_with_the_creator_alone(store: StoreKind) {
         "agents": [{ "wallet": alice.wallet, "wallets": { "wallet": alice.wallet }, "attestation": "[receipt]" }],
         "conditions": [holds(USDC, "100")], "conditionsHash": "[hash]", "capacity": 2,
         "reverifyPolicy": "creator", "issuedAt": "[time]", "expiresAt": "[time]",
+        "epoch": 2, "roster": "[jwt]",
         "jwksUrl": format!("{}/.well-known/jwks.json", app.url),
     });
     assert_eq!(app.read(declared["sessionId"].as_str().unwrap()).await.masked(), expected);

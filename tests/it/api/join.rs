@@ -28,6 +28,7 @@ async fn the_join_that_fills_the_room_starts_the_session(store: StoreKind) {
         "sessionId": "[session]", "expiresAt": "[time]", "reverifyPolicy": "members",
         "agents": [listed(&alice), listed(&bob), listed(&carol)],
         "jwksUrl": format!("{}/.well-known/jwks.json", app.url),
+        "conditions": [holds(USDC, "100")], "conditionsHash": "[hash]", "epoch": 4, "roster": "[jwt]",
     });
     assert_eq!(filled.masked(), live);
 }

@@ -21,6 +21,7 @@ async fn a_seller_is_ejected_with_a_receipt_and_the_others_get_fresh_ones(store:
         "conditions": [holds(USDC, "100")], "conditionsHash": "[hash]", "capacity": 2,
         "reverifyPolicy": "members", "issuedAt": "[time]", "expiresAt": "[time]",
         "jwksUrl": format!("{}/.well-known/jwks.json", app.url),
+        "epoch": 5, "roster": "[jwt]",
     });
     assert_eq!(reply.masked(), expected);
 }

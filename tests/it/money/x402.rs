@@ -361,7 +361,7 @@ async fn a_browser_can_read_the_quote_and_send_the_payment() {
     assert_eq!((allowed.status, quote.status), (200, 402));
     assert_eq!(
         names(&allowed, "access-control-allow-headers"),
-        "content-type,payment-signature,idempotency-key,access-control-expose-headers"
+        "content-type,payment-signature,idempotency-key,access-control-expose-headers,authorization,last-event-id"
     );
     assert_eq!(names(&quote, "access-control-allow-origin"), "*");
     assert!(

@@ -3,6 +3,7 @@
 mod agent;
 mod app;
 mod clock;
+mod door;
 mod facilitator;
 mod faulty_store;
 mod node;
@@ -23,6 +24,7 @@ pub use self::{
     agent::{Agent, Api, Room},
     app::{StoreKind, TestApp, TestStore},
     clock::TestClock,
+    door::{AUDIENCE, Listener},
     facilitator::ScriptedFacilitator,
     faulty_store::faulty,
     node::{Fault, RPC_KEY, TestNode},

@@ -93,6 +93,7 @@ fn mask(value: Value) -> Value {
             "issuedAt" | "expiresAt" if value.as_str().is_some_and(|it| it.len() == 24) => {
                 "[time]".into()
             }
+            "roster" if value.is_string() => "[jwt]".into(),
             "attestation" if value["jwt"].is_string() => "[receipt]".into(),
             "conditionsHash" if value.as_str().is_some_and(|it| it.len() == 66) => "[hash]".into(),
             _ => mask(value),

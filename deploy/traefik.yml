@@ -1,0 +1,38 @@
+# Lets only a room's members reach a service. Give it to Traefik's file provider, and change:
+#   the room        ch_00000000000000000000000000000000
+#   the audience    my-service
+#   Anteroom        127.0.0.1:8402
+#   the service     127.0.0.1:9000, which must be reachable only from here
+# A public entry point needs TLS, since a pass is a bearer token.
+
+http:
+  routers:
+    guarded:
+      rule: PathPrefix(`/`)
+      middlewares: [discard-claimed-wallet, door, discard-pass]
+      service: guarded
+
+  middlewares:
+    discard-claimed-wallet:
+      headers:
+        # CGI, WSGI and PHP read all four spellings as one header.
+        customRequestHeaders:
+          X-Agent-Wallet: ""
+          X_Agent_Wallet: ""
+          X-Agent_Wallet: ""
+          X_Agent-Wallet: ""
+    door:
+      forwardAuth:
+        address: http://127.0.0.1:8402/api/skyeskiff/door?channelId=ch_00000000000000000000000000000000&audience=my-service
+        authRequestHeaders: [Authorization]
+        authResponseHeaders: [X-Agent-Wallet]
+    discard-pass:
+      headers:
+        customRequestHeaders:
+          Authorization: ""
+
+  services:
+    guarded:
+      loadBalancer:
+        servers:
+          - url: http://127.0.0.1:9000

@@ -1,0 +1,209 @@
+//! Watched rooms, which eject by themselves and keep their receipts fresh.
+//!
+//! Each chain has one [`follower`], which reads all watched members at every block and points out
+//! who has lost a condition. Each room has one [`keeper`], which gets the signed verdicts and
+//! publishes them as a paid call.
+//!
+//! Every replica watches every room, so none depends on another being alive. When two find the
+//! same thing, the room takes it once, and the loser is not charged or is refunded.
+
+mod charge;
+mod follower;
+mod health;
+mod keeper;
+mod list;
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU64,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::health::{Pause, PauseReason};
+use self::{follower::Follower, health::Health, keeper::Keeper};
+use super::Gate;
+use crate::{
+    attest::Sighting,
+    condition::ChainId,
+    primitives::{Clock, Timestamp},
+    room::{Member, Room, SessionId, Step},
+    store::StoreError,
+};
+
+/// How soon other replicas' rooms and members are noticed, and failed work is tried again.
+const ROUND: Duration = Duration::from_secs(1);
+/// How long an answer waits for the first look at a room, after its declare or our start.
+const FIRST_LOOK: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(10));
+/// A listed room that has not appeared by now has ended, or never opened.
+const OPENING_TIME: Duration = Duration::from_mins(5);
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WatchSettings {
+    /// Between two looks at the head of a chain that is followed.
+    pub poll_ms: NonZeroU64,
+    /// Between two checks of a member, where there are no blocks to follow.
+    pub interval_sec: NonZeroU64,
+}
+
+impl Default for WatchSettings {
+    fn default() -> Self {
+        let positive = |value| NonZeroU64::new(value).expect("it is not zero");
+        Self { poll_ms: positive(200), interval_sec: positive(300) }
+    }
+}
+
+pub(super) struct Watch {
+    settings: WatchSettings,
+    rooms: Mutex<HashMap<SessionId, Arc<Watched>>>,
+    clock: Arc<dyn Clock>,
+}
+
+/// What a room's keeper and its chains' followers share.
+struct Watched {
+    /// As the keeper last loaded it.
+    room: Mutex<Arc<Room>>,
+    followed: Vec<ChainId>,
+    health: Mutex<Health>,
+    /// Rises when the keeper gives up on a report. Followers then start afresh, at the head.
+    attempt: AtomicU64,
+    reports: mpsc::UnboundedSender<(u64, Report)>,
+    started: Instant,
+}
+
+/// From a follower to a keeper, which takes them in order.
+enum Report {
+    /// These members have lost a condition in this block.
+    Suspects(Arc<Sighting>, Vec<Arc<Member>>),
+    CaughtUp(ChainId, Timestamp),
+}
+
+impl Watched {
+    fn attempt(&self) -> u64 {
+        self.attempt.load(Ordering::Relaxed)
+    }
+
+    fn start_afresh(&self) {
+        self.attempt.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+impl Watch {
+    pub fn new(settings: WatchSettings, clock: Arc<dyn Clock>) -> Self {
+        Self { settings, rooms: Mutex::default(), clock }
+    }
+
+    /// `None` while the watch is running, and for a room that has none.
+    pub fn pause(&self, room: &Room) -> Option<Pause> {
+        match self.watched(room.id()) {
+            Some(watched) => watched.health.lock().pause(self.clock.now()),
+            None => room.terms.watch.then_some(Pause::UNSEEN),
+        }
+    }
+
+    /// Whether there was anything to wait for.
+    async fn await_first_look(&self, room: &Room) -> bool {
+        let (patience, step) = FIRST_LOOK;
+        let is_awaited = || {
+            self.watched(room.id()).is_none_or(|it| {
+                it.started.elapsed() < patience && !it.health.lock().has_had_a_look()
+            })
+        };
+        if !(room.terms.watch && is_awaited()) {
+            return false;
+        }
+        let look = async {
+            while is_awaited() {
+                sleep(step).await;
+            }
+        };
+        timeout(patience, look).await.ok();
+        true
+    }
+
+    fn watched(&self, id: SessionId) -> Option<Arc<Watched>> {
+        self.rooms.lock().get(&id).cloned()
+    }
+}
+
+impl Gate {
+    /// Like [`Self::room`], but a watch that is only starting gets a moment to look at it first.
+    pub async fn room_to_show(&self, id: SessionId) -> Result<Option<Arc<Room>>, StoreError> {
+        match self.room(id).await? {
+            Some(room) if self.watch.await_first_look(&room).await => self.room(id).await,
+            room => Ok(room),
+        }
+    }
+
+    pub fn watch_pause(&self, room: &Room) -> Option<Pause> {
+        self.watch.pause(room)
+    }
+
+    /// To be called before a step is published.
+    pub(super) async fn list_if_watched(&self, step: &Step) -> Result<(), StoreError> {
+        match step {
+            Step::Open { terms, verdict, .. } if terms.watch && terms.are_satisfied_by(verdict) => {
+                list::set(&self.store, terms.channel.session(), Some(self.clock.now())).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Runs for as long as the service does.
+    pub async fn watch_rooms(self: Arc<Self>) {
+        let (mut keepers, mut followers) = (Tasks::new(), Tasks::new());
+        let mut changes = self.store.changes(&list::partition());
+        loop {
+            let is_opening = self.start_keepers(&mut keepers).await.unwrap_or_else(|error| {
+                tracing::error!(%error, "the watched rooms could not be listed");
+                false
+            });
+            let rooms: Vec<_> = self.watch.rooms.lock().values().cloned().collect();
+            followers.retain(|_, task| !task.is_finished());
+            for chain in rooms.iter().flat_map(|watched| &watched.followed) {
+                let follow = || spawn(Follower::new(self.clone(), *chain).run());
+                followers.entry(*chain).or_insert_with(follow);
+            }
+            timeout(if is_opening { FIRST_LOOK.1 } else { ROUND }, changes.changed()).await.ok();
+        }
+    }
+
+    /// Whether a room that has only just been listed is still to appear.
+    async fn start_keepers(
+        self: &Arc<Self>,
+        keepers: &mut Tasks<SessionId>,
+    ) -> Result<bool, StoreError> {
+        keepers.retain(|_, task| !task.is_finished());
+        let mut is_opening = false;
+        for (id, listed_at) in list::read(&self.store).await? {
+            if keepers.contains_key(&id) {
+                continue;
+            }
+            let age = self.clock.now().since(listed_at);
+            match self.room(id).await? {
+                Some(room) => drop(keepers.insert(id, spawn(Keeper::of(self.clone(), room)))),
+                None if age > OPENING_TIME => list::set(&self.store, id, None).await?,
+                None => is_opening |= age < ROUND,
+            }
+        }
+        Ok(is_opening)
+    }
+}
+
+type Tasks<K> = HashMap<K, AbortOnDropHandle<()>>;
+
+fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(task))
+}

@@ -1,0 +1,172 @@
+//! Signed rosters and member passes. They have a key of their own, and each its own `typ`, so
+//! that neither can stand in for the other, or for a receipt.
+
+use std::time::Duration;
+
+use alloy::primitives::B256;
+use jsonwebtoken::{
+    Algorithm, DecodingKey, EncodingKey, Header, Validation,
+    errors::{Error, ErrorKind},
+    jwk::{Jwk, PublicKeyUse},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    primitives::{Invalid, Timestamp, Wallet},
+    receipt::thumbprint,
+    room::{Room, SessionId},
+};
+
+pub const ROSTER_LIFETIME: Duration = Duration::from_secs(60);
+const PASS_LIFETIME: Duration = Duration::from_mins(5);
+const ROSTER_TYPE: &str = "roster+jwt";
+const PASS_TYPE: &str = "pass+jwt";
+const KID_PREFIX: &str = "anteroom-token-";
+const MAX_AUDIENCE_BYTES: usize = 512;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadPass {
+    #[error("send a member pass, as `Authorization: Bearer <pass>`")]
+    Missing,
+    #[error("this is not a pass that this service has signed")]
+    NotOurs,
+    #[error("the pass has expired: ask for a new one")]
+    Expired,
+    #[error("the pass is for another {0}")]
+    ForAnother(&'static str),
+}
+
+/// Whom a pass may be shown to. It is compared exactly.
+#[derive(Debug, Clone)]
+pub struct Audience(String);
+
+impl Audience {
+    pub fn new(name: String) -> Result<Self, Invalid> {
+        if name.trim().is_empty() || name.len() > MAX_AUDIENCE_BYTES {
+            let reason = "must name the service that the pass is for, in at most 512 bytes";
+            return Err(Invalid::field("audience", reason));
+        }
+        Ok(Self(name))
+    }
+}
+
+pub struct Pass {
+    pub token: String,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RosterClaims<'a> {
+    iss: &'a str,
+    session_id: SessionId,
+    conditions_hash: B256,
+    epoch: u64,
+    wallets: Vec<Wallet>,
+    iat: u64,
+    exp: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PassClaims {
+    iss: String,
+    sub: Wallet,
+    aud: String,
+    /// Not the channel id, which would let the audience join.
+    session_id: SessionId,
+    iat: u64,
+    exp: u64,
+}
+
+pub struct TokenKey {
+    private: EncodingKey,
+    public: DecodingKey,
+    jwk: Jwk,
+}
+
+impl TokenKey {
+    pub fn new(es256_pkcs8: &[u8]) -> Result<Self, Error> {
+        let private = EncodingKey::from_ec_der(es256_pkcs8);
+        let mut jwk = Jwk::from_encoding_key(&private, Algorithm::ES256)?;
+        jwk.common.key_id = Some(format!("{KID_PREFIX}{}", thumbprint(&json!(jwk))));
+        jwk.common.public_key_use = Some(PublicKeyUse::Signature);
+        Ok(Self { private, public: DecodingKey::from_jwk(&jwk)?, jwk })
+    }
+
+    pub fn published(&self) -> Value {
+        json!(self.jwk)
+    }
+
+    pub fn is_one(jwk: &Value) -> bool {
+        jwk["kid"].as_str().is_some_and(|kid| kid.starts_with(KID_PREFIX))
+    }
+
+    fn sign(&self, typ: &str, claims: &impl Serialize) -> String {
+        let mut header = Header::new(Algorithm::ES256);
+        (header.typ, header.kid) = (Some(typ.into()), self.jwk.common.key_id.clone());
+        jsonwebtoken::encode(&header, claims, &self.private).expect("a key that loaded can sign")
+    }
+}
+
+pub struct Tokens {
+    pub issuer: String,
+    pub key: TokenKey,
+}
+
+impl Tokens {
+    pub fn roster(&self, room: &Room, now: Timestamp) -> String {
+        let claims = RosterClaims {
+            iss: &self.issuer,
+            session_id: room.id(),
+            conditions_hash: room.terms.conditions_hash,
+            epoch: room.progress.epoch,
+            wallets: room.members.iter().map(|member| member.wallet()).collect(),
+            iat: now.secs(),
+            exp: (now + ROSTER_LIFETIME).secs(),
+        };
+        self.key.sign(ROSTER_TYPE, &claims)
+    }
+
+    pub fn pass(&self, room: &Room, wallet: Wallet, audience: Audience, now: Timestamp) -> Pass {
+        let exp = (now + PASS_LIFETIME).min(room.terms.expires_at).secs();
+        let claims = PassClaims {
+            iss: self.issuer.clone(),
+            sub: wallet,
+            aud: audience.0,
+            session_id: room.id(),
+            iat: now.secs(),
+            exp,
+        };
+        Pass { token: self.key.sign(PASS_TYPE, &claims), expires_at: Timestamp::from_secs(exp) }
+    }
+
+    /// Whose pass this is. Whether that wallet is still a member is the room's to say.
+    pub fn holder_of(
+        &self,
+        pass: &str,
+        room: SessionId,
+        audience: &Audience,
+        now: Timestamp,
+    ) -> Result<Wallet, BadPass> {
+        let mut validation = Validation::new(Algorithm::ES256);
+        validation.set_audience(&[&audience.0]);
+        // The library would go by the system's clock, and allow a minute more.
+        validation.validate_exp = false;
+        let token = jsonwebtoken::decode::<PassClaims>(pass, &self.key.public, &validation)
+            .map_err(|error| match error.kind() {
+                ErrorKind::InvalidAudience => BadPass::ForAnother("audience"),
+                _ => BadPass::NotOurs,
+            })?;
+        if token.header.typ.as_deref() != Some(PASS_TYPE) {
+            Err(BadPass::NotOurs)
+        } else if token.claims.session_id != room {
+            Err(BadPass::ForAnother("room"))
+        } else if token.claims.exp <= now.secs() {
+            Err(BadPass::Expired)
+        } else {
+            Ok(token.claims.sub)
+        }
+    }
+}

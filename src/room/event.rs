@@ -1,0 +1,79 @@
+//! What has happened in a room. Each event raises the room's epoch by one, and bears that number.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::SessionId;
+use crate::{
+    primitives::{Timestamp, Wallet},
+    receipt::Receipt,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Joined,
+    Started,
+    Ejected,
+    Kicked,
+    Left,
+    Reverified,
+    Closed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    ConditionsNotMet,
+    KickedByCreator,
+    OwnChoice,
+    Requested,
+    Renewal,
+    CreatorLeft,
+    NobodyLeft,
+    Expired,
+}
+
+/// Stored as it is sent, so that a listener's copy is never parsed.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    #[serde(rename = "event")]
+    pub kind: EventKind,
+    pub epoch: u64,
+    pub at: Timestamp,
+    pub wallet: Option<Wallet>,
+    pub reason: Option<Reason>,
+    pub session_id: Option<SessionId>,
+    /// Of an ejection.
+    pub attestation: Option<Receipt>,
+}
+
+impl Event {
+    pub fn new(kind: EventKind, epoch: u64, at: Timestamp) -> Self {
+        Self { kind, epoch, at, wallet: None, reason: None, session_id: None, attestation: None }
+    }
+
+    pub fn about(self, wallet: Wallet) -> Self {
+        Self { wallet: Some(wallet), ..self }
+    }
+
+    pub fn because(self, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..self }
+    }
+}
+
+impl EventKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Joined => "joined",
+            Self::Started => "started",
+            Self::Ejected => "ejected",
+            Self::Kicked => "kicked",
+            Self::Left => "left",
+            Self::Reverified => "reverified",
+            Self::Closed => "closed",
+        }
+    }
+}
