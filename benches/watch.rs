@@ -88,11 +88,7 @@ async fn fill_rooms(chain: &TestNode, store: &TestStore, size: usize) -> Vec<(Ro
         }
         (room, agents.to_vec())
     };
-    let rooms = stream::iter(agents.chunks(size))
-        .map(fill)
-        .buffered(JOINS_AT_ONCE)
-        .collect()
-        .await;
+    let rooms = stream::iter(agents.chunks(size)).map(fill).buffered(JOINS_AT_ONCE).collect().await;
     service.signal("TERM").await;
     rooms
 }

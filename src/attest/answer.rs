@@ -162,8 +162,8 @@ fn is_same(field: &str, asked: &Value, signed: &Value) -> bool {
             asked.parse::<Quantity>() == signed.parse()
         }
         // Hex is the same in any case. Base58 and Sui's type names are not.
-        (Value::String(asked), Value::String(signed)) if is_hex(asked) => {
-            asked.eq_ignore_ascii_case(signed)
+        (Value::String(asked), Value::String(signed)) if is_hex(signed) => {
+            asked.strip_prefix("0x").unwrap_or(asked).eq_ignore_ascii_case(&signed[2..])
         }
         // The v1 scheme signs a quantity as a JavaScript number.
         (Value::String(text), Value::Number(number))

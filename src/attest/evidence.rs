@@ -52,6 +52,11 @@ pub async fn check_proof(
     let number = Anchor::height_of(result).ok_or_else(|| malformed("blockNumber"))?;
     let header: Option<Header> =
         chain.ask("eth_getBlockByNumber", (U64::from(number), false)).await?;
+    if header.is_some_and(|header| result["blockTimestamp"] != header.time().to_string()) {
+        return Err(EvidenceError::Refuted(
+            "the block has another time than the one signed".into(),
+        ));
+    }
     let state_root = header.and_then(|header| header.state_root);
     let state_root = state_root
         .ok_or_else(|| EvidenceError::NodeCannotTell(format!("the node lacks block {number}")))?;

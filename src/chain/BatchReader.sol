@@ -45,8 +45,8 @@ contract BatchReader {
                         status := FAILED
                         if staticcall(GAS_PER_CALL, target, add(cursor, 25), size, add(out, 3), wanted) {
                             status := 0
-                            length := returndatasize()
                         }
+                        length := returndatasize()
                     }
                 }
                 case 1 /* BALANCE */ {

@@ -84,7 +84,7 @@ fn decode(answer: &Bytes) -> Option<Vec<Reading>> {
         (data, rest) = tail.split_at_checked(u16::from_be_bytes([high, low]).into())?;
         readings.push(match status {
             0 => Reading::Returned(answer.slice_ref(data)),
-            1 => Reading::Failed,
+            1 => Reading::Failed(answer.slice_ref(data)),
             2 => Reading::NoContract,
             _ => return None,
         });

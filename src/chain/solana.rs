@@ -11,14 +11,16 @@ use super::{
 };
 use crate::{
     condition::{Read, Reading},
+    outbound::OutboundError,
     primitives::{SolanaAddress, Timestamp, json},
 };
 
 const MAINNET_GENESIS: &str = "5eykt4UsFv8P8NJdTREpY1vzqKqZKvdpKuc147dw2N9d";
 const SOL_DECIMALS: u8 = 9;
 const COMMITMENT: &str = "confirmed";
-/// More than one, since an index may list an asset that then proves not to count.
-const ASSETS_PER_SEARCH: u32 = 20;
+/// An index may list assets that prove not to count, and anyone can send a wallet those.
+const ASSETS_PER_PAGE: usize = 250;
+const MAX_ASSET_PAGES: usize = 20;
 
 pub struct SolanaChain {
     pub(super) nodes: Endpoints,
@@ -116,20 +118,26 @@ impl SolanaNode<'_> {
             {
                 return Ok(Reading::NoContract);
             }
+            // An owner must not be able to hold up its room by opening thousands of accounts.
+            Err(RpcError::Transport(OutboundError::TooLarge)) => return Ok(Reading::Owns(false)),
             other => other?,
         };
-        let add = |sum: Reading, account: &Value| {
-            let held = &account["account"]["data"]["parsed"]["info"]["tokenAmount"];
-            let amount = U256::from(held["amount"].as_str()?.parse::<u64>().ok()?);
-            let before =
-                if let Reading::Amount { base_units, .. } = sum { base_units } else { U256::ZERO };
-            Some(Reading::Amount {
-                base_units: before + amount,
-                decimals: held["decimals"].as_u64()?.try_into().ok()?,
-            })
-        };
         let accounts = answer["value"].as_array().ok_or(RpcError::Malformed)?;
-        accounts.iter().try_fold(Reading::Owns(false), add).ok_or(RpcError::Malformed)
+        let held: Vec<_> = accounts
+            .iter()
+            .map(|it| &it["account"]["data"]["parsed"]["info"]["tokenAmount"])
+            .collect();
+        let decimals = match held.first() {
+            Some(held) => held["decimals"].as_u64(),
+            None => self.rpc.call::<Value>("getTokenSupply", [mint]).await?["value"]["decimals"]
+                .as_u64(),
+        };
+        let amount = |held: &&Value| held["amount"].as_str()?.parse::<u64>().ok().map(U256::from);
+        let reading = || {
+            let base_units = held.iter().map(amount).sum::<Option<U256>>()?;
+            Some(Reading::Amount { base_units, decimals: decimals?.try_into().ok()? })
+        };
+        reading().ok_or(RpcError::Malformed)
     }
 
     /// `address` is a verified collection, or one asset.
@@ -146,19 +154,26 @@ impl SolanaNode<'_> {
                     && it["verified"] != false
             })
         };
-        let search = &json!({
-            "ownerAddress": owner,
-            "grouping": ["collection", address],
-            "burnt": false,
-            "page": 1,
-            "limit": ASSETS_PER_SEARCH,
-        });
+        let search = &|page| {
+            json!({
+                "ownerAddress": owner,
+                "grouping": ["collection", address],
+                "burnt": false,
+                "page": page,
+                "limit": ASSETS_PER_PAGE,
+            })
+        };
         let owns =
             self.asset_index.ok_or(RpcError::Malformed)?.first_to_answer(|index| async move {
-                let found: Value = index.rpc.call("searchAssets", search).await?;
-                let items = found["items"].as_array().ok_or(RpcError::Malformed)?;
-                if items.iter().any(|asset| is_owned(asset) && is_in_collection(asset)) {
-                    return Ok(true);
+                for page in 1..=MAX_ASSET_PAGES {
+                    let found: Value = index.rpc.call("searchAssets", search(page)).await?;
+                    let items = found["items"].as_array().ok_or(RpcError::Malformed)?;
+                    if items.iter().any(|asset| is_owned(asset) && is_in_collection(asset)) {
+                        return Ok(true);
+                    }
+                    if items.len() < ASSETS_PER_PAGE {
+                        break;
+                    }
                 }
                 match index.rpc.call::<json::Object>("getAsset", json!({ "id": address })).await {
                     Err(RpcError::Refused { message, .. }) if is_not_found(message.expose()) => {

@@ -16,6 +16,9 @@ const PLAIN_SLOTS: u64 = 256;
 const OPENZEPPELIN_SLOT: U256 =
     uint!(0x52c63247e1f47db19d5ce0460030c497f067ca4cebf71ba98eeadabe20bace00_U256);
 
+/// As much as any other read gets.
+const PROBE_GAS: u64 = 1_000_000;
+
 /// The answer of `eth_getProof`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,8 +64,8 @@ impl Node<'_> {
             .iter()
             .map(|(slot, mark)| (mapping_key(owner, *slot).to_string(), json!(mark)))
             .collect();
-        let call =
-            json!({ "to": token, "data": Bytes::from(balanceOfCall { owner }.abi_encode()) });
+        let data = Bytes::from(balanceOfCall { owner }.abi_encode());
+        let call = json!({ "to": token, "data": data, "gas": U64::from(PROBE_GAS) });
         let params = (call, self.block, json!({ token.to_string(): { "stateDiff": overrides } }));
         let answer: Option<Bytes> = unless_unsupported(self.rpc.call("eth_call", params).await)?;
         let is_answer =
@@ -76,6 +79,7 @@ fn unless_unsupported<T>(answer: Result<T, RpcError>) -> Result<Option<T>, RpcEr
     const LIMIT_EXCEEDED: i64 = -32005;
     match answer {
         Err(RpcError::Refused { code, .. }) if code != LIMIT_EXCEEDED => Ok(None),
+        Err(RpcError::Status(400 | 403 | 405)) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -77,8 +77,11 @@ impl Reader for SuiNode<'_> {
                 return Ok(Reading::NoContract);
             }
             let amount = || {
-                let base_units: u128 =
-                    answer["address"]["balance"]["totalBalance"].as_str()?.parse().ok()?;
+                // With no error beside it, `null` says that the owner has none of this coin.
+                let base_units: u128 = match &answer.get("address")?["balance"]["totalBalance"] {
+                    Value::Null => 0,
+                    total => total.as_str()?.parse().ok()?,
+                };
                 let decimals = answer["coinMetadata"]["decimals"].as_u64()?.try_into().ok()?;
                 Some(Reading::Amount { base_units: U256::from(base_units), decimals })
             };

@@ -120,7 +120,7 @@ impl TronNode<'_> {
             answer["constant_result"][0].as_str().filter(|_| answer["result"]["result"] == true);
         let output = output.and_then(|output| output.parse().ok()).ok_or(RpcError::Malformed)?;
         let has_failed = answer["transaction"]["ret"][0]["ret"] == "FAILED";
-        Ok(if has_failed { Reading::Failed } else { Reading::Returned(output) })
+        Ok(if has_failed { Reading::Failed(output) } else { Reading::Returned(output) })
     }
 }
 

@@ -32,7 +32,7 @@ pub enum LedgerCommand {
 
 #[derive(clap::Subcommand)]
 pub enum KeysCommand {
-    /// Make new signing keys. The old public keys stay published, so old receipts still verify
+    /// Make new signing keys. The old public keys stay published, and `anteroom verify` tries them
     Rotate,
 }
 

@@ -53,6 +53,12 @@ impl Read {
         Self::Call { to, data: call.abi_encode().into(), max_len: WORD as u16 }
     }
 
+    /// A call of a function of one address.
+    fn view(to: Address, signature: &str, about: Address) -> Self {
+        let data = [&keccak256(signature)[..4], about.into_word().as_slice()].concat().into();
+        Self::Call { to, data, max_len: WORD as u16 }
+    }
+
     /// The contract and the selector.
     fn function(&self) -> Option<(Address, [u8; 4])> {
         let Self::Call { to, data, .. } = self else { return None };
@@ -63,8 +69,8 @@ impl Read {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reading {
     Returned(Bytes),
-    /// The call reverted, or used up the gas that is its own.
-    Failed,
+    /// The call reverted, or used up the gas that is its own. With the start of its error.
+    Failed(Bytes),
     /// There is no code at the address that was called, or no such mint or coin.
     NoContract,
     Amount {
@@ -150,14 +156,33 @@ impl ChainState {
         signature: &str,
         wallet: Wallet,
     ) -> Result<Option<U256>, Halt> {
-        let data =
-            [&keccak256(signature)[..4], wallet.address().into_word().as_slice()].concat().into();
-        match self.get([&Read::Call { to: contract, data, max_len: WORD as u16 }])? {
+        match self.get([&Read::view(contract, signature, wallet.address())])? {
             [Reading::NoContract] => {
                 Err(Halt::Unreadable(format!("there is no contract at {contract}")))
             }
             [reading] => Ok(reading.word()),
         }
+    }
+
+    /// Like [`Self::view`], for a contract that says no with one of `refusals`. If it fails in any
+    /// other way for everybody, it is broken.
+    pub fn view_or_refusal(
+        &self,
+        contract: Address,
+        signature: &str,
+        wallet: Wallet,
+        refusals: &[[u8; 4]],
+    ) -> Result<Option<U256>, Halt> {
+        for asked_about in [wallet.address(), BYSTANDER] {
+            let [reading] = self.get([&Read::view(contract, signature, asked_about)])?;
+            let is_refusal = |error: &Bytes| refusals.iter().any(|it| error.starts_with(it));
+            if reading.word().is_some()
+                || matches!(reading, Reading::Failed(error) if is_refusal(error))
+            {
+                return self.view(contract, signature, wallet);
+            }
+        }
+        Err(Halt::Unreadable(format!("{signature} at {contract} answers for nobody")))
     }
 
     pub fn balance(&self, account: Address) -> Result<U256, Halt> {

@@ -7,9 +7,11 @@ use crate::primitives::Invalid;
 
 const MAX_DEPTH: usize = 8;
 const MAX_PARTS: usize = 32;
+/// A rule is walked for every member, and sent with every session.
+const MAX_INDEXES: usize = 100;
 
 /// A condition's index, or a combination of rules. It is judged on a receipt's signed `met` values.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Rule {
     Condition(usize),
@@ -22,6 +24,12 @@ impl Rule {
     /// Refuses a rule that cannot be what its author meant.
     pub fn new(sent: &Value, conditions: usize) -> Result<Self, Invalid> {
         let rule = Self::parse(sent, conditions, 1).map_err(|fault| fault.within("rule"))?;
+        if rule.indexes() > MAX_INDEXES {
+            return Err(Invalid::field(
+                "rule",
+                format!("names conditions over {MAX_INDEXES} times"),
+            ));
+        }
         if rule.holds(&[]) {
             return Err(Invalid::field("rule", "holds even when no condition is met"));
         }
@@ -48,6 +56,15 @@ impl Rule {
         let is_ruled = |index| rule.is_some_and(|rule| rule.uses(index));
         rule.is_none_or(|rule| rule.holds(met))
             && met.iter().enumerate().all(|(index, met)| *met || is_ruled(index))
+    }
+
+    fn indexes(&self) -> usize {
+        match self {
+            Self::Condition(_) => 1,
+            Self::Any { any: parts }
+            | Self::All { all: parts }
+            | Self::AtLeast { of: parts, .. } => parts.iter().map(Self::indexes).sum(),
+        }
     }
 
     fn uses(&self, index: usize) -> bool {
@@ -90,6 +107,12 @@ impl Rule {
             ["all"] => Ok(Self::All { all: parts("all")? }),
             ["atLeast", "of"] | ["of", "atLeast"] => {
                 let of = parts("of")?;
+                if (1..of.len()).any(|at| of[..at].contains(&of[at])) {
+                    return Err(Invalid::field(
+                        "of",
+                        "lists a part twice, which would count twice",
+                    ));
+                }
                 let at_least =
                     sent["atLeast"].as_u64().filter(|count| (1..=of.len() as u64).contains(count));
                 let reason =

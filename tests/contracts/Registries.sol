@@ -10,6 +10,8 @@ contract Registry {
     mapping(uint256 => address) public getAgentWallet;
 
     /// Also the wallet's Gitcoin score. With 0 it has no passport.
+    error AttestationNotFound();
+
     function setNumber(address wallet, uint256 number) external {
         idOf[wallet] = number;
     }
@@ -23,7 +25,7 @@ contract Registry {
     }
 
     function getScore(address wallet) public view returns (uint256) {
-        require(idOf[wallet] != 0, "AttestationNotFound");
+        if (idOf[wallet] == 0) revert AttestationNotFound();
         return idOf[wallet];
     }
 

@@ -90,6 +90,7 @@ async fn only_a_genuine_qualifying_receipt_about_the_right_wallet_exits_with_0()
         *session.pointer_mut(pointer).unwrap() = value.clone();
         session
     };
+    let pasted = edited("/agents/1/attestation", &easy["agents"][0]["attestation"]);
     let (about_bob, evidence) = (&["--wallet", &bob.wallet][..], &["--evidence"][..]);
     let cases = [
         (&refusal, &[][..], 1),
@@ -104,7 +105,18 @@ async fn only_a_genuine_qualifying_receipt_about_the_right_wallet_exits_with_0()
             1,
         ),
         (&edited("/agents/1/attestation", &session["agents"][0]["attestation"]), &[], 1),
-        (&edited("/agents/1/attestation", &easy["agents"][0]["attestation"]), &[], 1),
+        (&pasted, &[], 1),
+        (
+            &with(pasted.clone(), json!({ "jwt": session["agents"][0]["attestation"]["jwt"] })),
+            &[],
+            1,
+        ),
+        (&edited("/agents/1", &json!({ "attestation": easy["agents"][0]["attestation"] })), &[], 2),
+        (&with(session.clone(), json!({ "rule": { "atLeast": 0, "of": [0] } })), &[], 2),
+        (&json!([session, reverified]), about_bob, 1),
+        (&session, &["--rpc", &app.chain.url], 1),
+        (&session, &["--wallet", "bob"], 2),
+        (&session["agents"][0]["attestation"]["pqJwt"], &[], 2),
     ];
 
     for (index, (input, arguments, expected)) in cases.into_iter().enumerate() {

@@ -10,6 +10,11 @@ use crate::{
     room::{AgentStanding, Rule},
 };
 
+/// Each list of a session, and whether it is of ejections.
+const LISTS: [(&str, bool); 2] = [("agents", false), ("ejectedReceipts", true)];
+/// An ES256 signature has 86 characters, and an ML-DSA-65 one thousands.
+const LONGEST_ES256_SIGNATURE: usize = 1000;
+
 pub struct Found {
     pub receipt: Value,
     /// The wallets that the answer lists beside it.
@@ -23,8 +28,20 @@ pub struct Found {
 #[serde(rename_all = "camelCase")]
 pub struct RoomClaims {
     pub conditions: Option<Vec<Condition>>,
+    #[serde(skip)]
     pub rule: Option<Rule>,
     pub agent_standing: Option<AgentStanding>,
+}
+
+impl RoomClaims {
+    /// The rule has to be one that a room can have.
+    fn of(answer: &Value) -> Result<Self> {
+        let room = Self::deserialize(answer).context("its conditions cannot be read")?;
+        let Some(rule) = answer.get("rule").filter(|rule| !rule.is_null()) else { return Ok(room) };
+        let conditions = room.conditions.as_ref().filter(|conditions| !conditions.is_empty());
+        let count = conditions.context("it has a rule, but no conditions")?.len();
+        Ok(Self { rule: Some(Rule::new(rule, count)?), ..room })
+    }
 }
 
 impl Found {
@@ -61,8 +78,18 @@ fn collect(mut document: Value, found: &mut Vec<Found>) -> Result<()> {
         room: RoomClaims::default(),
     };
     match &mut document {
-        Value::String(jwt) => found.push(alone(json!({ "jwt": jwt.trim() }))),
+        Value::String(jwt) => found.push(alone(json!({ "jwt": es256_token(jwt.trim())? }))),
         Value::Array(items) => items.drain(..).try_for_each(|item| collect(item, found))?,
+        // Before the other shapes, so that no added field can hide the agents.
+        Value::Object(fields) if LISTS.iter().any(|(list, _)| fields.contains_key(*list)) => {
+            let room = RoomClaims::of(&document)?;
+            for (list, is_ejection) in LISTS {
+                for agent in document[list].as_array_mut().map(std::mem::take).unwrap_or_default() {
+                    ensure!(agent.get("wallet").is_some(), "an entry of {list} has no wallet");
+                    found.push(listed(agent, is_ejection, room.clone())?);
+                }
+            }
+        }
         Value::Object(fields) if fields.contains_key("sig") || fields.contains_key("jwt") => {
             found.push(alone(document))
         }
@@ -72,20 +99,25 @@ fn collect(mut document: Value, found: &mut Vec<Found>) -> Result<()> {
         }
         // One agent, an event, or a 403.
         Value::Object(fields) if fields.contains_key("attestation") => {
-            found.push(listed(document, false, RoomClaims::default())?);
+            let is_ejection = document["event"] == "ejected";
+            found.push(listed(document, is_ejection, RoomClaims::default())?);
         }
-        Value::Object(_) => {
-            let room = RoomClaims::deserialize(&document)
-                .context("its conditions or rule cannot be read")?;
-            for (list, is_ejection) in [("agents", false), ("ejectedReceipts", true)] {
-                for agent in document[list].as_array_mut().map(std::mem::take).unwrap_or_default() {
-                    found.push(listed(agent, is_ejection, room.clone())?);
-                }
-            }
-        }
-        _ => bail!("it holds no receipt"),
+        _ => bail!("it holds no receipt: those of a live session are at /session?id=ses_…"),
     }
     Ok(())
+}
+
+fn es256_token(text: &str) -> Result<&str> {
+    let [_, _, signature] = text.split('.').collect::<Vec<_>>()[..] else {
+        bail!(
+            "it is not a receipt: give JSON, or JWTs one to a line, with no headers or other text"
+        );
+    };
+    ensure!(
+        signature.len() < LONGEST_ES256_SIGNATURE,
+        "a pqJwt cannot be checked alone: give the whole receipt, or its jwt"
+    );
+    Ok(text)
 }
 
 fn listed(mut agent: Value, is_ejection: bool, room: RoomClaims) -> Result<Found> {

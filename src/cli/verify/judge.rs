@@ -1,6 +1,6 @@
 //! What one saved receipt comes to.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -16,6 +16,9 @@ use crate::{
     room::Rule,
 };
 
+/// A true proof of an old block says nothing about the time of the receipt.
+const MAX_BLOCK_AGE: Duration = Duration::from_hours(1);
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Judged {
@@ -26,7 +29,10 @@ pub struct Judged {
     pub is_ejection: bool,
     pub is_genuine: bool,
     pub is_unexpired: bool,
+    /// Never, unless it is genuine.
     pub qualifies: bool,
+    pub rule: Option<Rule>,
+    pub proofs_checked: usize,
     pub checks: Vec<CheckLine>,
     pub results: Vec<ResultLine>,
 }
@@ -67,9 +73,13 @@ pub async fn judge(
     if found.listed_as.is_some() {
         checks.push(line("listing", check_listing(found, statement).map(|()| None)));
     }
-    if let Some(nodes) = nodes {
-        checks.extend(check_proofs(statement, nodes).await?);
-    }
+    let proofs = match nodes {
+        Some(nodes) => check_proofs(statement, nodes).await?,
+        None => Vec::new(),
+    };
+    let proofs_checked = proofs.len();
+    checks.extend(proofs);
+    let is_genuine = checks.iter().all(|check| check.passed || check.name == "expiry");
     let met: Vec<_> = statement.results.iter().map(|result| result["met"] == true).collect();
     let summarise = |result: &Value| ResultLine {
         met: result["met"] == true,
@@ -81,9 +91,11 @@ pub async fn judge(
         about: statement.subject.clone(),
         attested_at: statement.attested_at,
         is_ejection: found.is_ejection,
-        is_genuine: checks.iter().all(|check| check.passed || check.name == "expiry"),
+        is_genuine,
         is_unexpired: report.expiry.is_ok(),
-        qualifies: !met.is_empty() && Rule::admits(found.room.rule.as_ref(), &met),
+        qualifies: is_genuine && !met.is_empty() && Rule::admits(found.room.rule.as_ref(), &met),
+        rule: found.room.rule.clone(),
+        proofs_checked,
         checks,
         results: statement.results.iter().map(summarise).collect(),
     })
@@ -138,32 +150,30 @@ fn check_listing(found: &Found, statement: &Statement) -> Result<(), String> {
 }
 
 async fn check_proofs(statement: &Statement, nodes: &Chains) -> Result<Vec<CheckLine>> {
-    let mut lines = BTreeMap::new();
-    for (index, result) in statement.results.iter().enumerate() {
-        if result["proof"]["available"] != true {
-            lines.insert(index, Ok(Some("there is none")));
-            continue;
-        }
+    let mut lines = Vec::new();
+    let results = statement.results.iter().enumerate();
+    for (index, result) in results.filter(|(_, result)| result["proof"]["available"] == true) {
         let id = serde_json::from_value::<ChainId>(result["chainId"].clone())?;
         let Some(chain) = nodes.evm(id) else {
             bail!("a proof is on chain {id}: give an --rpc for that chain")
         };
-        let Some(wallet) = statement.subject.as_deref().and_then(|it| parse_address(it).ok())
-        else {
-            lines.insert(
-                index,
-                Err("no genuine JWT names the wallet that it would be about".to_owned()),
-            );
-            continue;
-        };
-        let outcome = match check_proof(chain, result, wallet).await {
-            Ok(()) => Ok(Some("it holds in the block, and bears the verdict out")),
-            Err(EvidenceError::Refuted(reason)) => Err(reason),
-            Err(EvidenceError::NodeCannotTell(reason)) => {
-                bail!("proof {index} cannot be checked: {reason}")
+        let block_time = result["blockTimestamp"].as_str().and_then(|time| time.parse().ok());
+        let outcome = match statement.subject.as_deref().and_then(|it| parse_address(it).ok()) {
+            None => Err("no genuine JWT names the wallet that it would be about".to_owned()),
+            _ if block_time
+                .is_none_or(|time| statement.attested_at.since(time) > MAX_BLOCK_AGE) =>
+            {
+                Err("its block is over an hour older than the receipt".to_owned())
             }
+            Some(wallet) => match check_proof(chain, result, wallet).await {
+                Ok(()) => Ok(Some("it holds in the block, and bears the verdict out")),
+                Err(EvidenceError::Refuted(reason)) => Err(reason),
+                Err(EvidenceError::NodeCannotTell(reason)) => {
+                    bail!("proof {index} cannot be checked: {reason}")
+                }
+            },
         };
-        lines.insert(index, outcome);
+        lines.push(line(format!("proof {index}"), outcome));
     }
-    Ok(lines.into_iter().map(|(index, outcome)| line(format!("proof {index}"), outcome)).collect())
+    Ok(lines)
 }

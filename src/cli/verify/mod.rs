@@ -23,7 +23,7 @@ use crate::{
     chain::{ChainSettings, Chains, Rpc},
     condition::ChainId,
     outbound,
-    primitives::{Clock, Secret, SystemClock, is_same_wallet, json},
+    primitives::{Clock, Family, Secret, SystemClock, Wallet, is_same_wallet, json},
     receipt::KeySet,
 };
 
@@ -34,13 +34,13 @@ const UNUSABLE_INPUT: u8 = 2;
 /// input cannot be used.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A receipt, a JWT, a session or join answer, an InsumerAPI answer, or several. Default: stdin
+    /// A receipt, a JWT, a session or join answer, an InsumerAPI answer, or several in one file. Default: stdin
     file: Option<PathBuf>,
     /// The key set of the signer that you trust, such as SERVICE/.well-known/jwks.json
     #[arg(long, value_name = "FILE_OR_URL")]
     jwks: String,
     /// Judge only the receipts that are signed to be about this wallet. There must be one
-    #[arg(long)]
+    #[arg(long, value_parser = any_wallet)]
     wallet: Option<String>,
     /// Ask only whether the receipts are genuine, however old, and met or not
     #[arg(long)]
@@ -51,6 +51,13 @@ pub struct Args {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
+}
+
+fn any_wallet(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let families = [Family::Solana, Family::Sui, Family::Tron];
+    let is_one = text.parse::<Wallet>().is_ok() || families.iter().any(|it| it.parse(text).is_ok());
+    is_one.then(|| text.to_owned()).ok_or("it is no EVM, Solana, Sui or Tron address")
 }
 
 pub async fn run(args: Args) -> ExitCode {
@@ -101,16 +108,28 @@ async fn verify(args: Args) -> Result<bool> {
 fn fault(judged: &[Judged], args: &Args) -> Option<&'static str> {
     let is_wanted = |it: &&Judged| match (&args.wallet, &it.about) {
         (Some(wanted), about) => {
-            about.as_deref().is_some_and(|about| is_same_wallet(about, wanted.trim()))
+            about.as_deref().is_some_and(|about| is_same_wallet(about, wanted))
         }
         (None, _) => true,
     };
     let wanted: Vec<_> = judged.iter().filter(is_wanted).collect();
     let members: Vec<_> = wanted.iter().filter(|it| !it.is_ejection).collect();
+    let mut ejected_at = BTreeMap::new();
+    for ejection in wanted.iter().filter(|it| it.is_ejection) {
+        let latest = ejected_at.entry(&ejection.about).or_insert(ejection.attested_at);
+        *latest = ejection.attested_at.max(*latest);
+    }
+    let is_ejected_since = |member: &&&Judged| {
+        ejected_at.get(&member.about).is_some_and(|at| member.attested_at <= *at)
+    };
     let faults = [
         (wanted.is_empty(), "no genuine receipt is about that wallet"),
         (!wanted.iter().all(|it| it.is_genuine), "a check failed"),
-        (!args.evidence && members.is_empty(), "ejected"),
+        (
+            !args.rpc.is_empty() && wanted.iter().any(|it| it.proofs_checked == 0),
+            "a receipt has no Merkle proof for --rpc to check",
+        ),
+        (!args.evidence && (members.is_empty() || members.iter().any(is_ejected_since)), "ejected"),
         (
             !args.evidence && !members.iter().all(|it| it.qualifies),
             "genuine, but the conditions are not met",
@@ -154,6 +173,13 @@ fn show(out: &mut impl Write, judged: &Judged) -> io::Result<()> {
             result.evaluated_condition
         )?;
     }
+    let rule = judged.rule.as_ref().map(|rule| json!(rule).to_string());
+    writeln!(
+        out,
+        "  {:<16} {}",
+        "rule",
+        rule.as_deref().unwrap_or("none is given, so all must be met")
+    )?;
     writeln!(out, "  {:<16} {}\n", "qualifies", if judged.qualifies { "yes" } else { "no" })
 }
 

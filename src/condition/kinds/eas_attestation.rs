@@ -4,7 +4,7 @@
 use alloy::{
     primitives::{Address, B256, U256, address},
     sol,
-    sol_types::{SolCall, SolValue},
+    sol_types::{SolCall, SolError, SolValue},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,6 +29,10 @@ sol! {
     /// Coinbase's indexer interface, which EAS's own `Indexer` does not have.
     function getAttestationUid(address recipient, bytes32 schema) returns (bytes32);
     function getAttestation(bytes32 uid);
+
+    /// How Gitcoin's decoder says that a wallet has no passport, or an old one.
+    error AttestationNotFound();
+    error AttestationExpired(uint64 expirationTime);
 
     /// The start of what `getAttestation` returns. The rest, its data, may be of any length.
     struct AttestationHead {
@@ -134,9 +138,11 @@ impl Check for EasAttestation {
                     ((1..=state.time().secs()).contains(&found.expirationTime), "expired"),
                 ]))
             }
-            // The decoder reverts for a wallet with no passport, or an old one.
             Template::Decoder { decoder, method, .. } => {
-                let answer = state.view(decoder, &format!("{method}(address)"), wallets.wallet)?;
+                let refusals = [AttestationNotFound::SELECTOR, AttestationExpired::SELECTOR];
+                let signature = format!("{method}(address)");
+                let answer =
+                    state.view_or_refusal(decoder, &signature, wallets.wallet, &refusals)?;
                 Ok(answer.is_some_and(|answer| answer > U256::ZERO).into())
             }
         }

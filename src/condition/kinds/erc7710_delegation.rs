@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::fields::{AddressAsSent, ensure_chain};
 use crate::{
     condition::{
-        ChainId, ChainState, Check, Delegation, Halt, Judgement, Manager, Provable, Read, Reading,
+        ChainId, ChainState, Check, Delegation, Halt, Judgement, Manager, Provable, Read,
         revocation_key,
     },
     primitives::{Invalid, Wallets, json},
@@ -50,9 +50,11 @@ pub fn parse(fields: json::Object) -> Result<Box<dyn Check>, Invalid> {
     let (digest, signature) =
         (delegation.digest(fields.delegation_manager), delegation.signature.clone());
     // The manager takes only a low `s`, and a `v` of 27 or 28.
-    let is_signed_by_key = Signature::from_raw(&signature).ok().map(|parsed| {
-        parsed.normalized_s().as_bytes() == signature[..]
-            && parsed.recover_address_from_prehash(&digest).ok() == Some(delegation.delegator)
+    let is_signed_by_key = <&[u8; 65]>::try_from(&signature[..]).ok().map(|raw| {
+        Signature::from_raw_array(raw).is_ok_and(|parsed| {
+            parsed.normalized_s().as_bytes() == *raw
+                && parsed.recover_address_from_prehash(&digest).ok() == Some(delegation.delegator)
+        })
     });
     let ask_delegator =
         Read::call(delegation.delegator, &isValidSignatureCall { digest, signature });
@@ -65,6 +67,11 @@ pub fn parse(fields: json::Object) -> Result<Box<dyn Check>, Invalid> {
 }
 
 impl Erc7710Delegation {
+    /// Asked first, so that the node is not shown a signature which it is not needed for.
+    fn is_from_a_key(&self, state: &ChainState) -> Result<bool, Halt> {
+        Ok(state.code_prefix(self.fields.delegation.delegator)?.is_empty())
+    }
+
     fn is_revoked(&self, state: &ChainState) -> Result<bool, Halt> {
         let manager = self.fields.delegation_manager.address;
         Ok(!state.word(manager, &disabledDelegationsCall { hash: self.hash })?.is_zero())
@@ -77,13 +84,13 @@ impl Check for Erc7710Delegation {
     }
 
     fn judge(&self, wallets: &Wallets, state: &ChainState) -> Result<Judgement, Halt> {
-        let ([answer], is_revoked) =
-            Halt::both(state.get([&self.ask_delegator]), self.is_revoked(state))?;
+        let (is_key, is_revoked) = Halt::both(self.is_from_a_key(state), self.is_revoked(state))?;
         let accepted =
             U256::from_be_bytes(B256::right_padding_from(&isValidSignatureCall::SELECTOR).0);
-        let is_signed = match answer {
-            Reading::NoContract => self.is_signed_by_key,
-            answer => Some(answer.word() == Some(accepted)),
+        let is_signed = if is_key {
+            self.is_signed_by_key
+        } else {
+            Some(state.get([&self.ask_delegator])?[0].word() == Some(accepted))
         };
         let (delegation, now) = (&self.fields.delegation, u128::from(state.time().secs()));
         let is_outside =
@@ -104,7 +111,7 @@ impl Check for Erc7710Delegation {
 
     fn evaluated(&self, wallets: &Wallets, state: &ChainState) -> Value {
         let Fields { delegation, delegation_manager, expected_delegator, .. } = &self.fields;
-        let is_key = state.get([&self.ask_delegator]) == Ok([&Reading::NoContract]);
+        let is_key = self.is_from_a_key(state) == Ok(true);
         let unevaluated = delegation.caveats.iter().filter(|it| it.time_window().is_none()).count();
         json!({
             "chainId": ChainId::BASE,

@@ -35,8 +35,8 @@ impl FromStr for AgentId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_decimal = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let id = U256::from_str_radix(text, 10).ok().filter(|_| is_decimal);
+        // One spelling only, since receipts are compared with the condition as it was sent.
+        let id = U256::from_str_radix(text, 10).ok().filter(|id| id.to_string() == text);
         id.map(Self).ok_or(r#"must be a whole number as a decimal string, such as "42""#)
     }
 }

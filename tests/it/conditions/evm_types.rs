@@ -111,6 +111,13 @@ async fn farcaster_and_gitcoin_are_read_on_optimism() {
         .await;
     check(&app, &optimism, decoder, template("gitcoin_passport_active"), &low, &[&unknown]).await;
 
+    let room =
+        high.opens(live(json!({ "conditions": [template("gitcoin_passport_score")] }))).await;
+    let always_reverts = [0x5f, 0x5f, 0xfd];
+    optimism.set_code(decoder, &always_reverts).await.unwrap();
+    optimism.mine(1).await;
+    high.reverifies(&room).await.no_verdict();
+
     let signed = receipt_for(&high, &json!({ "type": "farcaster_id" })).await;
     assert_eq!(
         last_result(&signed)["evaluatedCondition"],

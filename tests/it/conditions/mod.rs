@@ -50,7 +50,7 @@ async fn assert_insumer_verify_accepts(app: &TestApp, receipts: &[Value]) {
     }
 }
 
-/// With a room that `agent` has opened: when the contract answers nobody or has gone, and when the
+/// With a room that `agent` has opened: when the contract has gone, and when the
 /// node is down, there is no verdict and nobody is removed.
 async fn assert_no_verdict_without(
     node: &TestNode,

@@ -130,8 +130,10 @@ async fn a_solana_nft_counts_from_a_verified_collection_or_as_the_very_asset() {
             "grouping": [{ "group_key": "collection", "group_value": address(collection), "verified": verified }],
         })
     };
-    chains.state().assets =
+    let airdropped_fakes = vec![asset(4, 11, false, false); 300];
+    let others =
         vec![asset(1, 11, true, false), asset(2, 12, false, false), asset(3, 13, true, true)];
+    chains.state().assets = [airdropped_fakes, others].concat();
     let owning = |seed| {
         asking(
             json!({ "type": "nft_ownership", "chainId": "solana", "contractAddress": address(seed) }),

@@ -86,6 +86,8 @@ async fn a_rule_that_cannot_be_meant_is_refused_and_its_fault_is_placed() {
         (json!({ "any": [0, 1], "all": [2] }), "rule", "must be a condition's index"),
         (json!({ "or": [0, 1, 2] }), "rule", "must be a condition's index"),
         (json!({ "any": [0, 1, "2"] }), "rule.any[2]", "must be a condition's index"),
+        (json!({ "atLeast": 2, "of": [0, 0, 1, 2] }), "rule.of", "twice"),
+        (json!({ "all": vec![json!({ "any": [0, 1, 2, 2] }); 26] }), "rule", "over 100"),
         (nested(8), &format!("rule{}", ".all[0]".repeat(8)), "deeper than 8"),
     ];
 

@@ -122,13 +122,16 @@ async fn solana(State(chains): State<OtherChains>, Json(request): Json<Value>) -
             };
             in_context(state.held(&params[0], SOLANA_USDC).iter().map(account).collect())
         }
+        "getTokenSupply" => in_context(json!({ "amount": "1", "decimals": 6 })),
         // Like a lax index, it also lists burnt assets and unverified groupings.
         "searchAssets" => {
             let fits = |it: &&Value| {
                 it["ownership"]["owner"] == params["ownerAddress"]
                     && it["grouping"][0]["group_value"] == params["grouping"][1]
             };
-            Ok(json!({ "page": 1, "items": state.assets.iter().filter(fits).collect::<Vec<_>>() }))
+            let [page, limit] = ["page", "limit"].map(|it| params[it].as_u64().unwrap() as usize);
+            let items = state.assets.iter().filter(fits).skip((page - 1) * limit).take(limit);
+            Ok(json!({ "page": page, "items": items.collect::<Vec<_>>() }))
         }
         "getAsset" => state
             .assets
@@ -161,7 +164,8 @@ async fn sui(State(chains): State<OtherChains>, Json(request): Json<Value>) -> J
     }
     let decimals =
         [("0x2::sui::SUI", 9), (SUI_USDC, 6)].into_iter().find(|(known, _)| *known == coin);
-    let balance = json!({ "totalBalance": state.total(&variables["owner"], coin).to_string() });
+    let total = Some(state.total(&variables["owner"], coin)).filter(|total| *total > 0);
+    let balance = json!({ "totalBalance": total.map(|total| total.to_string()) });
     let metadata = decimals.map(|(_, decimals)| json!({ "decimals": decimals }));
     Json(json!({ "data": { "address": { "balance": balance }, "coinMetadata": metadata } }))
 }
