@@ -11,6 +11,10 @@ contract BatchReader {
     uint256 private constant FAILED = 1;
     uint256 private constant NO_CONTRACT = 2;
 
+    // Added to the status of a call that used more than `COSTLY_GAS`.
+    uint256 private constant COSTLY = 0x80;
+
+    uint256 private constant COSTLY_GAS = 100_000;
     uint256 private constant GAS_PER_CALL = 1_000_000;
     // The 1/64 that a call cannot pass on, and this loop's own work.
     uint256 private constant GAS_MARGIN = 100_000;
@@ -43,9 +47,11 @@ contract BatchReader {
                     status := NO_CONTRACT
                     if extcodesize(target) {
                         status := FAILED
+                        let before := gas()
                         if staticcall(GAS_PER_CALL, target, add(cursor, 25), size, add(out, 3), wanted) {
                             status := 0
                         }
+                        if gt(sub(before, gas()), COSTLY_GAS) { status := or(status, COSTLY) }
                         length := returndatasize()
                     }
                 }

@@ -18,15 +18,26 @@ const CONCURRENT_BATCHES: usize = 4;
 
 const READ_HEADER_LEN: usize = 25;
 const READING_HEADER_LEN: usize = 3;
+const COSTLY: u8 = 0x80;
+
+pub struct Metered {
+    pub reading: Reading,
+    /// It used several times the gas of any honest balance.
+    pub is_costly: bool,
+}
 
 impl Node<'_> {
     /// The readings, in order, all at this node's head. One request carries some 570 balances.
     pub async fn read_all(&self, reads: &[Read]) -> Result<Vec<Reading>, RpcError> {
+        Ok(self.read_metered(reads).await?.into_iter().map(|it| it.reading).collect())
+    }
+
+    pub async fn read_metered(&self, reads: &[Read]) -> Result<Vec<Metered>, RpcError> {
         let batches: Vec<_> = batches(reads).map(|batch| self.read_batch(batch)).collect();
         stream::iter(batches).buffered(CONCURRENT_BATCHES).try_concat().await
     }
 
-    async fn read_batch(&self, batch: &[Read]) -> Result<Vec<Reading>, RpcError> {
+    async fn read_batch(&self, batch: &[Read]) -> Result<Vec<Metered>, RpcError> {
         let mut readings = Vec::with_capacity(batch.len());
         // The reader stops where its gas runs low, and is then run again on the rest.
         while readings.len() < batch.len() {
@@ -76,18 +87,19 @@ fn encode(chain: &ChainInfo, reads: &[Read]) -> Bytes {
     [READER, &(chain_id, Bytes::from(packed)).abi_encode_params()].concat().into()
 }
 
-fn decode(answer: &Bytes) -> Option<Vec<Reading>> {
+fn decode(answer: &Bytes) -> Option<Vec<Metered>> {
     let mut rest = answer.strip_prefix(&[0])?;
     let mut readings = Vec::new();
     while let Some((&[status, high, low], tail)) = rest.split_first_chunk() {
         let data;
         (data, rest) = tail.split_at_checked(u16::from_be_bytes([high, low]).into())?;
-        readings.push(match status {
+        let reading = match status & !COSTLY {
             0 => Reading::Returned(answer.slice_ref(data)),
             1 => Reading::Failed(answer.slice_ref(data)),
             2 => Reading::NoContract,
             _ => return None,
-        });
+        };
+        readings.push(Metered { reading, is_costly: status & COSTLY != 0 });
     }
     rest.is_empty().then_some(readings)
 }

@@ -88,6 +88,7 @@ impl Reading {
     }
 }
 
+#[derive(Clone)]
 pub struct ChainState {
     time: Timestamp,
     readings: HashMap<Read, Reading>,
@@ -108,6 +109,13 @@ impl ChainState {
     pub fn insert(&mut self, read: Read, reading: Reading) {
         self.answering.extend(reading.word().and(read.function()));
         self.readings.insert(read, reading);
+    }
+
+    /// As if these reads had not been made, so that a check which uses one says so.
+    pub fn without(&self, reads: &[Read]) -> Self {
+        let mut rest = self.clone();
+        reads.iter().for_each(|read| drop(rest.readings.remove(read)));
+        rest
     }
 
     /// The readings, or a halt that asks for all that are missing at once.

@@ -32,6 +32,7 @@ pub enum Refused {
 #[derive(Clone)]
 pub(super) struct SignedRoster {
     epoch: u64,
+    is_paused: bool,
     signed_at: Timestamp,
     token: Arc<str>,
 }
@@ -52,17 +53,20 @@ pub(super) fn no_rosters() -> Rosters {
 }
 
 impl Gate {
-    /// One signature serves until the room changes, or half of its life is gone.
+    /// One signature serves until the room or its watch changes, or half of its life is gone.
     pub fn signed_roster(&self, room: &Room) -> Arc<str> {
         let (id, epoch, now) = (room.id(), room.progress.epoch, self.clock.now());
+        let is_paused = self.watch.pause(room).is_some();
         let serves = |it: &SignedRoster| {
-            it.epoch == epoch && now.distance(it.signed_at) < ROSTER_LIFETIME / 2
+            (it.epoch, it.is_paused) == (epoch, is_paused)
+                && now.distance(it.signed_at) < ROSTER_LIFETIME / 2
         };
         if let Some(roster) = self.rosters.get(&id).filter(serves) {
             return roster.token;
         }
-        let token = Arc::<str>::from(self.tokens.roster(room, now));
-        self.rosters.insert(id, SignedRoster { epoch, signed_at: now, token: token.clone() });
+        let token = Arc::<str>::from(self.tokens.roster(room, is_paused, now));
+        self.rosters
+            .insert(id, SignedRoster { epoch, is_paused, signed_at: now, token: token.clone() });
         token
     }
 

@@ -98,7 +98,7 @@ pub async fn act_on_session(
         Some("kick") => Ok(Json(kick(app, post).await?).into_response()),
         Some("leave") => Ok(Json(leave(app, post).await?).into_response()),
         Some("pass") => Ok(Json(pass(app, post).await?).into_response()),
-        _ => Err(Invalid::field("action", "must be reverify, kick, leave or pass").into()),
+        _ => Err(Invalid::field("action", "must be given as reverify, kick, leave or pass").into()),
     }
 }
 

@@ -29,7 +29,7 @@ const MAX_AUDIENCE_BYTES: usize = 512;
 pub enum BadPass {
     #[error("send a member pass, as `Authorization: Bearer <pass>`")]
     Missing,
-    #[error("this is not a pass that this service has signed")]
+    #[error("this is not a member pass of this service")]
     NotOurs,
     #[error("the pass has expired: ask for a new one")]
     Expired,
@@ -64,6 +64,8 @@ struct RosterClaims<'a> {
     conditions_hash: B256,
     epoch: u64,
     wallets: Vec<Wallet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watch: Option<&'static str>,
     iat: u64,
     exp: u64,
 }
@@ -116,13 +118,14 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn roster(&self, room: &Room, now: Timestamp) -> String {
+    pub fn roster(&self, room: &Room, is_paused: bool, now: Timestamp) -> String {
         let claims = RosterClaims {
             iss: &self.issuer,
             session_id: room.id(),
             conditions_hash: room.terms.conditions_hash,
             epoch: room.progress.epoch,
             wallets: room.members.iter().map(|member| member.wallet()).collect(),
+            watch: room.terms.watch.then_some(if is_paused { "paused" } else { "active" }),
             iat: now.secs(),
             exp: (now + ROSTER_LIFETIME).secs(),
         };

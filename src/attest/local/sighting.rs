@@ -1,18 +1,23 @@
 //! A look at one block for many questions, with nothing signed.
 
-use std::sync::Arc;
+use std::{slice, sync::Arc};
+
+use parking_lot::Mutex;
 
 use super::{ChainSurvey, Local, survey};
 use crate::{
-    chain::{ChainUnavailable, EvmChain, Header, Snapshot},
-    condition::{ChainId, MAX_CONDITIONS, Question},
+    chain::{ChainUnavailable, EvmChain, Header, Node, Reader, RpcError, Snapshot},
+    condition::{ChainId, ChainState, Condition, MAX_CONDITIONS, Question, Read, Reading},
+    primitives::{Timestamp, json},
 };
 
 pub struct Sighting {
-    pub(super) chain: ChainId,
-    pub(super) block: Header,
+    pub chain: ChainId,
+    pub block: Header,
     /// Without Merkle proofs.
     pub(super) survey: Arc<ChainSurvey>,
+    /// If any read was costly, the state without those.
+    cheap_part: Option<ChainState>,
 }
 
 /// Which of a question's conditions are not met: a bit for each.
@@ -37,6 +42,21 @@ impl Sighting {
         }
         Some(unmet)
     }
+
+    /// The question's `met` values, if all that is on other chains were met.
+    pub fn met_at_best(&self, question: &Question) -> Vec<bool> {
+        let is_unmet_here = |condition: &Condition| {
+            let check = &condition.parsed().ok().filter(|it| it.check.chain() == self.chain)?.check;
+            Some(!check.judge(&question.wallets, self.survey.state()).ok()?.met)
+        };
+        question.conditions.iter().map(|it| is_unmet_here(it) != Some(true)).collect()
+    }
+
+    pub fn was_costly(&self, question: &Question) -> bool {
+        let needs_more =
+            |state| !survey::needs(slice::from_ref(question), self.chain, state).is_empty();
+        self.cheap_part.as_ref().is_some_and(needs_more)
+    }
 }
 
 impl Local {
@@ -55,11 +75,38 @@ impl Local {
         questions: &[Question],
     ) -> Result<Sighting, ChainUnavailable> {
         let needs = &|state: &_| survey::needs(questions, chain, state);
-        let snapshot = self.evm(chain)?.at_block(block, |node| Snapshot::take(node, needs)).await?;
-        Ok(Sighting { chain, block, survey: Arc::new(snapshot.into()) })
+        let costly = Mutex::default();
+        let take = |node| Snapshot::take(Meter { node, costly: &costly }, needs);
+        let snapshot = self.evm(chain)?.at_block(block, take).await?;
+        let costly = costly.into_inner();
+        let cheap_part = (!costly.is_empty()).then(|| snapshot.state.without(&costly));
+        Ok(Sighting { chain, block, survey: Arc::new(snapshot.into()), cheap_part })
     }
 
     pub(super) fn evm(&self, chain: ChainId) -> Result<&EvmChain, ChainUnavailable> {
         self.chains.evm(chain).ok_or(super::UNLISTED)
+    }
+}
+
+/// Notes which reads were costly.
+struct Meter<'a> {
+    node: Node<'a>,
+    costly: &'a Mutex<Vec<Read>>,
+}
+
+impl Reader for Meter<'_> {
+    fn anchor(&self) -> json::Object {
+        self.node.anchor()
+    }
+
+    fn time(&self) -> Timestamp {
+        self.node.time()
+    }
+
+    async fn read(&self, reads: &[Read]) -> Result<Vec<Reading>, RpcError> {
+        let metered = self.node.read_metered(reads).await?;
+        let costly = reads.iter().zip(&metered).filter(|(_, it)| it.is_costly);
+        self.costly.lock().extend(costly.map(|(read, _)| read.clone()));
+        Ok(metered.into_iter().map(|it| it.reading).collect())
     }
 }

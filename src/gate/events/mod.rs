@@ -57,9 +57,11 @@ impl Gate {
             (Some(room), None) => room.progress.epoch,
             (Some(room), Some(after)) if after <= room.progress.epoch => after,
             (Some(room), Some(_)) => {
-                let reason =
-                    format!("is ahead of the room, whose epoch is {}", room.progress.epoch);
-                return Err(Invalid::field("Last-Event-ID", reason).into());
+                let reason = format!(
+                    "there is no such event to resume after: the latest is {}",
+                    room.progress.epoch
+                );
+                return Err(Invalid::whole(reason).into());
             }
             (None, Some(after)) if !log::after(&self.store, id, after).await?.is_empty() => after,
             (None, _) => return Err(RoomError::NotFound.into()),

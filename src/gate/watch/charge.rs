@@ -37,14 +37,13 @@ impl Gate {
         terms: &Terms,
         mut findings: Vec<Finding>,
     ) -> Result<(), GateError> {
+        let mut is_any_overtaken = false;
         for _ in 0..MAX_RACES {
             let Some(room) = self.room(terms.channel.session()).await? else { return Ok(()) };
-            if findings.iter().any(|finding| room.has_overtaken(finding)) {
-                return Err(RoomError::StaleVerdict.into());
-            }
-            findings.retain(|finding| room.is_changed_by(finding));
+            is_any_overtaken |= findings.iter().any(|finding| room.has_overtaken(finding));
+            findings.retain(|finding| room.is_changed_by(finding) && !room.has_overtaken(finding));
             if findings.is_empty() {
-                return Ok(());
+                return if is_any_overtaken { Err(RoomError::StaleVerdict.into()) } else { Ok(()) };
             }
             let affordable = findings.iter().take(self.checks_affordable(terms).await?);
             let (gate, plan) = (self.clone(), Plan::of_watch(room, affordable.cloned().collect()));

@@ -7,11 +7,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{ROUND, Report, Watched};
+use super::{Lane, ROUND, Report, Watched};
 use crate::{
     attest::{Local, Sighting, Unmet},
     chain::{ChainUnavailable, Header},
-    condition::ChainId,
+    condition::{ChainId, Question},
     gate::Gate,
     room::{Admission, Member, Room, SessionId},
 };
@@ -20,12 +20,13 @@ use crate::{
 const MAX_BACKLOG: u64 = 64;
 /// Past this, the rest of a backlog is skipped, so that the head is never far off.
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
-/// A node that gives its head, but this often not an earlier block, no longer has that block.
+/// A node that can be read at its head, but this often not at an earlier block, no longer has that block.
 const TRIES_FOR_OLD_BLOCK: u32 = 3;
 
 pub(super) struct Follower {
     gate: Arc<Gate>,
     chain: ChainId,
+    lane: Lane,
     trails: HashMap<SessionId, Trail>,
     head: Option<Header>,
     failures: u32,
@@ -44,17 +45,19 @@ struct Trail {
 }
 
 impl Follower {
-    pub fn new(gate: Arc<Gate>, chain: ChainId) -> Self {
-        Self { gate, chain, trails: HashMap::new(), head: None, failures: 0 }
+    pub fn new(gate: Arc<Gate>, chain: ChainId, lane: Lane) -> Self {
+        Self { gate, chain, lane, trails: HashMap::new(), head: None, failures: 0 }
     }
 
-    /// Ends when no watched room is on this chain.
+    /// Ends when no watched room is on this chain and in this lane.
     pub async fn run(mut self) {
         let gate = self.gate.clone();
         let Some(local) = gate.attester.as_local() else { return };
         let poll = Duration::from_millis(gate.watch.settings.poll_ms.get());
         loop {
-            let on_chain = |it: &&Arc<Watched>| it.followed.contains(&self.chain);
+            let on_chain = |it: &&Arc<Watched>| {
+                it.followed.contains(&self.chain) && *it.lane.lock() == self.lane
+            };
             let mut rooms: Vec<_> =
                 gate.watch.rooms.lock().values().filter(on_chain).cloned().collect();
             if rooms.is_empty() {
@@ -82,8 +85,11 @@ impl Follower {
                 tracing::warn!(chain = %self.chain, from = number, to = head.number(), "the watch skips blocks");
                 break;
             }
-            self.failures += 1;
-            self.judge(local, local.header(self.chain, number).await?).await?;
+            let judged = async { self.judge(local, local.header(self.chain, number).await?).await };
+            if let Err(outage) = judged.await {
+                self.failures += u32::from(self.can_read(local, head).await);
+                return Err(outage);
+            }
             self.failures = 0;
         }
         if first <= head.number() {
@@ -97,6 +103,14 @@ impl Follower {
             trail.report(Report::CaughtUp(self.chain, asked_at));
         }
         Ok(())
+    }
+
+    async fn can_read(&self, local: &Local, head: Header) -> bool {
+        let about_one = |Trail { room, .. }: &Trail| {
+            Some(room.terms.question_about(&room.members.first()?.agent))
+        };
+        let question = Vec::from_iter(self.trails.values().find_map(about_one));
+        local.sight(self.chain, head, &question).await.is_ok()
     }
 
     fn update_trails(&mut self, rooms: Vec<Arc<Watched>>, head: Header) {
@@ -140,7 +154,7 @@ impl Follower {
         for trail in due {
             let room = trail.room.clone();
             let members = members_at(&room, chain, number).zip(&mut questions);
-            trail.advance(&sighting, members.map(|(member, it)| (member, sighting.unmet(it))));
+            trail.advance(&sighting, members);
             trail.next_block = number + 1;
         }
         Ok(())
@@ -153,14 +167,18 @@ fn members_at(room: &Room, chain: ChainId, number: u64) -> impl Iterator<Item = 
 }
 
 impl Trail {
-    fn advance<'a>(
+    fn advance<'m, 'q>(
         &mut self,
         sighting: &Arc<Sighting>,
-        members: impl Iterator<Item = (&'a Arc<Member>, Option<Unmet>)>,
+        members: impl Iterator<Item = (&'m Arc<Member>, &'q Question)>,
     ) {
         let (before, mut suspects) = (std::mem::take(&mut self.unmet), Vec::new());
         self.is_unreadable = false;
-        for (member, unmet) in members {
+        for (member, question) in members {
+            if sighting.was_costly(question) {
+                *self.watched.lane.lock() = Lane::Costly;
+            }
+            let unmet = sighting.unmet(question);
             self.is_unreadable |= unmet.is_none();
             let Some(unmet) = unmet.filter(|unmet| *unmet != Unmet::default()) else { continue };
             if unmet.goes_beyond(before.get(&member.admission).copied().unwrap_or_default()) {

@@ -1,7 +1,7 @@
 //! Keeping one watched room: ejecting those whom a follower points out, renewing receipts, and
 //! checking on an interval where there are no blocks to follow.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use backon::{ConstantBuilder, Retryable};
 use parking_lot::Mutex;
@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Health, PauseReason, ROUND, Report, Watched, list};
+use super::{Health, Lane, PauseReason, ROUND, Report, Watched, list};
 use crate::{
     attest::Sighting,
     billing::BillingError,
@@ -28,6 +28,9 @@ const RENEW_ALONG: Duration = Duration::from_secs(30);
 const MEMBERS_PER_CALL: usize = 128;
 /// After a failed round, since an upstream may charge even for an answer that we refuse.
 const REST: Duration = Duration::from_secs(5);
+/// An older block is not signed beside other chains' heads, unless it decides alone: together they
+/// could show a state that never was.
+const SAME_MOMENT: Duration = Duration::from_secs(3);
 const PERSIST: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(3);
 
@@ -37,6 +40,8 @@ pub(super) struct Keeper {
     watched: Arc<Watched>,
     /// Whether the local attester reads a chain for this room that it cannot follow.
     needs_sweeps: bool,
+    /// For each chain, the latest block in which a member lost a condition.
+    losses: Mutex<BTreeMap<ChainId, u64>>,
 }
 
 impl Keeper {
@@ -53,12 +58,19 @@ impl Keeper {
             room: Mutex::new(room),
             health: Mutex::new(Health::following(&followed)),
             followed,
+            lane: Mutex::new(Lane::Ordinary),
             attempt: 0.into(),
             reports,
             started: Instant::now(),
         });
         gate.watch.rooms.lock().insert(terms.channel.session(), watched.clone());
-        let keeper = Self { gate, terms, watched, needs_sweeps: !others.is_empty() };
+        let keeper = Self {
+            gate,
+            terms,
+            watched,
+            needs_sweeps: !others.is_empty(),
+            losses: Mutex::default(),
+        };
         async move {
             tokio::select! {
                 () = keeper.track_room() => {}
@@ -90,11 +102,8 @@ impl Keeper {
                 _ if attempt != self.watched.attempt() => {}
                 Report::CaughtUp(chain, at) => self.watched.health.lock().note_caught_up(chain, at),
                 Report::Suspects(sighting, members) => {
-                    let eject = (|| self.eject(&members, Some(&sighting)))
-                        .retry(PERSIST)
-                        .when(|error| reason_for(error) != PauseReason::OutOfCredits);
-                    if let Err(error) = eject.await {
-                        tracing::warn!(%error, "the watch could not act on a block, and starts afresh");
+                    if let Err(error) = self.try_suspects(&sighting, members).await {
+                        tracing::warn!(creator = %self.terms.creator, %error, "a watch could not act on a block, and starts afresh");
                         self.watched.start_afresh();
                     }
                 }
@@ -102,8 +111,29 @@ impl Keeper {
         }
     }
 
+    async fn try_suspects(
+        &self,
+        sighting: &Sighting,
+        members: Vec<Arc<Member>>,
+    ) -> Result<(), GateError> {
+        self.losses.lock().insert(sighting.chain, sighting.block.number());
+        let is_recent = self.gate.clock.now().since(sighting.block.time()) <= SAME_MOMENT;
+        let (at_block, mut at_heads): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
+            let question = self.terms.question_about(&member.agent);
+            is_recent || !self.terms.are_met(&sighting.met_at_best(&question))
+        });
+        let may_pass = |error: &GateError| {
+            !matches!(error, GateError::Room(_)) && reason_for(error) != PauseReason::OutOfCredits
+        };
+        match (|| self.eject(&at_block, Some(sighting))).retry(PERSIST).when(may_pass).await {
+            Err(GateError::Room(RoomError::StaleVerdict)) => at_heads.extend(at_block),
+            ejected => ejected?,
+        }
+        self.eject(&at_heads, None).await
+    }
+
     async fn keep_up(&self) {
-        let mut swept_at = None;
+        let (mut swept_at, mut last) = (None, Ok(()));
         loop {
             let outcome = self.upkeep(&mut swept_at).await.map_err(|error| reason_for(&error));
             if outcome == Err(PauseReason::OutOfCredits) {
@@ -111,6 +141,12 @@ impl Keeper {
                 swept_at = None;
                 self.watched.start_afresh();
             }
+            if let Err(reason) = outcome
+                && outcome != last
+            {
+                tracing::warn!(creator = %self.terms.creator, "a room's watch is paused, because {reason}");
+            }
+            last = outcome;
             self.watched.health.lock().note_upkeep(outcome, self.gate.clock.now());
             sleep(if outcome == Err(PauseReason::ChainUnreachable) { REST } else { ROUND }).await;
         }
@@ -149,11 +185,23 @@ impl Keeper {
                 Some(local) => local.attest_from(sighting, questions).await?,
                 None => attester.attest(questions).await?,
             };
-            let mut findings = findings(members, verdicts)?;
-            findings.retain(|finding| !self.terms.are_satisfied_by(&finding.verdict));
-            self.gate.publish_findings(&self.terms, findings).await?;
+            let (passed, failed): (Vec<_>, Vec<_>) = findings(members, verdicts)?
+                .into_iter()
+                .partition(|finding| self.terms.are_satisfied_by(&finding.verdict));
+            self.gate.publish_findings(&self.terms, failed).await?;
+            if passed.iter().any(|finding| self.misses_a_loss(&finding.verdict)) {
+                return Err(RoomError::StaleVerdict.into());
+            }
         }
         Ok(())
+    }
+
+    /// A loss is pointed out only once, so a node that has yet to see it must not clear anyone.
+    fn misses_a_loss(&self, verdict: &Verdict) -> bool {
+        let losses = self.losses.lock();
+        losses
+            .iter()
+            .any(|(chain, block)| verdict.anchor.height_on(*chain).is_some_and(|at| at < *block))
     }
 
     async fn renew(&self, mut members: &[Arc<Member>]) -> Result<(), GateError> {

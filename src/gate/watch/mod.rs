@@ -76,11 +76,19 @@ struct Watched {
     /// As the keeper last loaded it.
     room: Mutex<Arc<Room>>,
     followed: Vec<ChainId>,
+    lane: Mutex<Lane>,
     health: Mutex<Health>,
     /// Rises when the keeper gives up on a report. Followers then start afresh, at the head.
     attempt: AtomicU64,
     reports: mpsc::UnboundedSender<(u64, Report)>,
     started: Instant,
+}
+
+/// A room whose reads burn gas is moved to a second follower, so that it slows no ordinary room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Lane {
+    Ordinary,
+    Costly,
 }
 
 /// From a follower to a keeper, which takes them in order.
@@ -107,10 +115,8 @@ impl Watch {
 
     /// `None` while the watch is running, and for a room that has none.
     pub fn pause(&self, room: &Room) -> Option<Pause> {
-        match self.watched(room.id()) {
-            Some(watched) => watched.health.lock().pause(self.clock.now()),
-            None => room.terms.watch.then_some(Pause::UNSEEN),
-        }
+        let watched = room.terms.watch.then(|| self.watched(room.id()))?;
+        watched.map_or(Some(Pause::UNSEEN), |it| it.health.lock().pause(self.clock.now()))
     }
 
     /// Whether there was anything to wait for.
@@ -172,9 +178,12 @@ impl Gate {
             });
             let rooms: Vec<_> = self.watch.rooms.lock().values().cloned().collect();
             followers.retain(|_, task| !task.is_finished());
-            for chain in rooms.iter().flat_map(|watched| &watched.followed) {
-                let follow = || spawn(Follower::new(self.clone(), *chain).run());
-                followers.entry(*chain).or_insert_with(follow);
+            for watched in rooms {
+                let lane = *watched.lane.lock();
+                for &chain in &watched.followed {
+                    let follow = || spawn(Follower::new(self.clone(), chain, lane).run());
+                    followers.entry((chain, lane)).or_insert_with(follow);
+                }
             }
             timeout(if is_opening { FIRST_LOOK.1 } else { ROUND }, changes.changed()).await.ok();
         }
@@ -192,10 +201,11 @@ impl Gate {
                 continue;
             }
             let age = self.clock.now().since(listed_at);
-            match self.room(id).await? {
-                Some(room) => drop(keepers.insert(id, spawn(Keeper::of(self.clone(), room)))),
-                None if age > OPENING_TIME => list::set(&self.store, id, None).await?,
-                None => is_opening |= age < ROUND,
+            match self.room(id).await {
+                Ok(Some(room)) => drop(keepers.insert(id, spawn(Keeper::of(self.clone(), room)))),
+                Ok(None) if age > OPENING_TIME => list::set(&self.store, id, None).await?,
+                Ok(None) => is_opening |= age < ROUND,
+                Err(error) => tracing::error!(%error, "a watched room could not be loaded"),
             }
         }
         Ok(is_opening)

@@ -58,7 +58,9 @@ async fn a_listener_resumes_from_any_event_with_no_gap_or_repeat(store: StoreKin
     let starts = [0, 1, 19, 82, 83];
     let listeners = join_all(starts.map(|after| app.resume(&room, after))).await;
     for id in ["84", "soon"] {
-        Reply::to(app.events(&room).header("Last-Event-ID", id)).await.invalid("Last-Event-ID");
+        Reply::to(app.events(&room).header("Last-Event-ID", id))
+            .await
+            .refused(400, "invalid_request");
     }
 
     alice.leaves(&room).await.ok();

@@ -2,12 +2,6 @@
 
 use super::*;
 
-/// As `jose` verifies it, with the published keys.
-async fn verified(app: &TestApp, jwt: &Value) -> Value {
-    let question = json!({ "jwksUrl": format!("{}/.well-known/jwks.json", app.url), "jwt": jwt });
-    tools::node("peers.js", "verifyJwt", &question).await
-}
-
 #[apply(on_both_stores!)]
 async fn the_roster_is_signed_once_for_many_reads_and_anew_after_a_change(store: StoreKind) {
     let app = TestApp::start(store).await;

@@ -48,11 +48,11 @@ async fn behind_nginx_an_agent_reaches_a_service_sells_its_tokens_and_is_refused
     assert_eq!(call(&pass).await.ok(), json!({ "headers": [bob.wallet], "body": "hello" }));
     let for_another = bob.asks_for_pass(&room, "other").await.ok();
     assert_eq!(call(for_another["pass"].as_str().unwrap()).await.status, 401);
-    assert_eq!(call("").await.status, 401);
+    call("").await.refused(401, "invalid_pass");
 
     app.sell_all(&bob).await;
     listener.hears_ejection_of(&bob).await;
 
-    assert_eq!(call(&pass).await.status, 403);
+    call(&pass).await.refused(403, "not_member");
     call(&alice.pass(&room).await).await.ok();
 }

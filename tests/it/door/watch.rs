@@ -42,8 +42,10 @@ async fn swapping_a_token_back_and_forth_between_two_looks_escapes_nothing() {
 
         assert_eq!(listener.hears_ejection_of(&bob).await, sold_in);
         bob.joins(&room).await.ok();
-        let_a_block_pass(&app).await;
-        app.assert_roster(&room, &[&alice, &bob]).await;
+        app.sell_all(&alice).await;
+        listener.hears("joined", Some(&bob)).await;
+        listener.hears_ejection_of(&alice).await;
+        app.assert_roster(&room, &[&bob]).await;
     }
 }
 
@@ -111,7 +113,11 @@ async fn many_rooms_share_one_read_and_a_chain_with_no_watched_room_is_left_alon
         rooms.push(room);
     }
     let_a_block_pass(&app).await;
-    assert!(requests_in_a_second().await.iter().filter(|it| *it == "eth_call").count() <= 1);
+    let mut listener = app.listen(&rooms[9]).await;
+    app.chain.take_requests();
+    app.sell_all(&bob).await;
+    listener.hears_ejection_of(&bob).await;
+    assert_eq!(app.chain.take_requests().iter().filter(|it| *it == "eth_call").count(), 1);
 
     for room in &rooms {
         alice.leaves(room).await.ok();
@@ -148,8 +154,8 @@ async fn a_chain_with_no_blocks_to_follow_is_checked_on_the_interval() {
     let mut listener = app.listen(&room).await;
     app.await_watch(&room, "active").await;
 
+    app.replica_with(&[("WATCH__INTERVAL_SEC", "1")]).await.await_watch(&room, "active").await;
     chains.set(&links["solanaWallet"], SOLANA_USDC, &[0]);
-    app.replica_with(&[("WATCH__INTERVAL_SEC", "1")]).await;
 
     listener.hears_ejection_of(&alice).await;
 }

@@ -47,7 +47,7 @@ async fn with_no_credits_nobody_is_removed_and_the_door_shuts_until_there_are_mo
 ) {
     let (app, room, [alice, bob, carol]) = room_with(store, 1).await;
     let mut listener = app.listen(&room).await;
-    app.await_watch(&room, "active").await;
+    let_verdicts_age(&app, &room).await;
 
     app.sell_all(&bob).await;
     listener.hears_ejection_of(&bob).await;
@@ -60,6 +60,9 @@ async fn with_no_credits_nobody_is_removed_and_the_door_shuts_until_there_are_mo
         agent.knocks(&room).await.refused(403, "watch_paused").says("out of credits");
     }
     app.assert_roster(&room, &[&alice, &carol]).await;
+    let session = app.session(&room).await.ok();
+    assert!(session["watch"]["graceEndsAt"].is_string());
+    assert_eq!(verified(&app, &session["roster"]).await["payload"]["watch"], "paused");
 
     app.grant(&alice, 5).await;
     listener.hears_ejection_of(&carol).await;

@@ -29,6 +29,8 @@ pub enum Fault {
     RateLimited,
     NotJson,
     NullResult,
+    /// Serves all but `eth_call`.
+    NoCalls,
     /// Gives this block as the latest.
     StuckAt(u64),
 }
@@ -46,7 +48,8 @@ struct Proxy {
     http: reqwest::Client,
     fault: Mutex<Option<Fault>>,
     methods: Mutex<Vec<String>>,
-    hold: Mutex<Option<(&'static str, Held)>>,
+    /// For the next request that has this text in it.
+    hold: Mutex<Option<(String, Held)>>,
 }
 
 /// An answer that has been read and is being kept from the service.
@@ -150,9 +153,17 @@ impl TestNode {
         *self.proxy.fault.lock() = None;
     }
 
-    pub fn hold_next(&self, method: &'static str) -> Hold {
+    pub fn hold_next(&self, method: &str) -> Hold {
+        self.hold_next_with(json!(method).to_string())
+    }
+
+    pub fn hold_next_naming(&self, contract: Address) -> Hold {
+        self.hold_next_with(alloy::hex::encode(contract))
+    }
+
+    fn hold_next_with(&self, text: String) -> Hold {
         let (hold, held) = Hold::new();
-        *self.proxy.hold.lock() = Some((method, held));
+        *self.proxy.hold.lock() = Some((text, held));
         hold
     }
 
@@ -196,11 +207,15 @@ async fn forward(
         Some(Fault::StuckAt(block)) if request["params"][0] == "latest" => {
             request["params"][0] = format!("{block:#x}").into();
         }
-        Some(Fault::StuckAt(_)) | None => {}
+        Some(Fault::NoCalls) if method == "eth_call" => {
+            return StatusCode::TOO_MANY_REQUESTS.into_response();
+        }
+        Some(Fault::StuckAt(_) | Fault::NoCalls) | None => {}
     }
     let reply = proxy.http.post(&proxy.anvil).json(&request).send().await.unwrap();
     let reply = reply.bytes().await.unwrap();
-    let hold = proxy.hold.lock().take_if(|(wanted, _)| *wanted == method);
+    let hold =
+        proxy.hold.lock().take_if(|(wanted, _)| request.to_string().contains(wanted.as_str()));
     if let Some((_, held)) = hold {
         held.wait().await;
     }

@@ -1,4 +1,4 @@
-# Lets only a room's members reach a service. Give it to Traefik's file provider, and change:
+# Lets only a room's members reach a service. Name it in `--providers.file.filename`, and change:
 #   the room        ch_00000000000000000000000000000000
 #   the audience    my-service
 #   Anteroom        127.0.0.1:8402
@@ -15,12 +15,17 @@ http:
   middlewares:
     discard-claimed-wallet:
       headers:
-        # CGI, WSGI and PHP read all four spellings as one header.
+        # CGI, WSGI and PHP read some or all of these spellings as one header.
         customRequestHeaders:
           X-Agent-Wallet: ""
           X_Agent_Wallet: ""
           X-Agent_Wallet: ""
           X_Agent-Wallet: ""
+          X.Agent.Wallet: ""
+          X.Agent-Wallet: ""
+          X.Agent_Wallet: ""
+          X-Agent.Wallet: ""
+          X_Agent.Wallet: ""
     door:
       forwardAuth:
         address: http://127.0.0.1:8402/api/skyeskiff/door?channelId=ch_00000000000000000000000000000000&audience=my-service
