@@ -138,7 +138,7 @@ impl Plan<'_> {
         };
         Ok(match &self.purpose {
             Purpose::Open(agent) => match attest_one(agent).await {
-                Err(AttestError::Unreadable(fault)) => return Err(fault.into()),
+                Err(AttestError::Unreadable(fault)) => return Err(terms.as_declared(fault).into()),
                 verdict => {
                     Step::Open { terms: terms.clone(), agent: agent.clone(), verdict: verdict? }
                 }

@@ -150,6 +150,15 @@ impl Terms {
             .all(|(standing, shown)| standing.accepts(shown))
     }
 
+    /// A question lists the standing among its conditions, where the creator did not put it.
+    pub fn as_declared(&self, fault: Invalid) -> Invalid {
+        let is_at = |index| fault.field == Some(format!("conditions[{index}]"));
+        if (self.conditions.len()..MAX_CONDITIONS).any(is_at) {
+            return Invalid::field("agentStanding", fault.reason);
+        }
+        fault
+    }
+
     pub fn question_about(&self, applicant: &Applicant) -> Question {
         Question {
             wallets: applicant.wallets,

@@ -47,7 +47,10 @@ impl Local {
         let id = check.chain();
         if !self.chains.serves(id) {
             let served: Vec<_> = self.chains.ids().map(|id| id.to_string()).collect();
-            let reason = format!("this service does not read {id}, only {}", served.join(", "));
+            let reason = format!(
+                "the condition is read on chain {id}, and this service reads only {}",
+                served.join(", ")
+            );
             return Err(Invalid::field("chainId", reason));
         }
         if check.needs_asset_index() && !self.chains.solana().is_some_and(|it| it.has_asset_index())

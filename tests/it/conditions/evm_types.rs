@@ -128,6 +128,8 @@ async fn farcaster_and_gitcoin_are_read_on_optimism() {
 #[tokio::test]
 async fn an_agent_id_counts_for_its_owner_and_for_its_bound_wallet() {
     let app = TestApp::start(StoreKind::Embedded).await;
+    let standing = json!({ "agentStanding": { "registeredAgent": true }, "agentId": "1" });
+    app.stranger().declares(terms(standing)).await.invalid("agentStanding").says("no contract");
     let (registry, [owner, bound, other]) =
         (install_registry(&app.chain, AGENT_REGISTRY).await, [(); 3].map(|()| app.stranger()));
     app.chain
