@@ -4,7 +4,7 @@ use alloy::{
     hex,
     primitives::{B256, Bytes, U256, address},
     signers::SignerSync,
-    sol_types::{SolStruct, SolValue, eip712_domain},
+    sol_types::{SolCall, SolStruct, SolValue, eip712_domain},
 };
 use anteroom::primitives::Clock;
 
@@ -28,6 +28,7 @@ sol! {
     function disableDelegation(Delegation delegation);
     function enableDelegation(Delegation delegation);
     function getDelegationHash(Delegation delegation) returns (bytes32);
+    function getTermsInfo(bytes terms);
     function getDomainHash() returns (bytes32);
     function beforeHook(bytes terms, bytes args, bytes32 mode, bytes execution, bytes32 hash, address delegator, address redeemer);
 }
@@ -227,7 +228,7 @@ async fn a_time_window_holds_exactly_when_the_real_enforcer_says_so() {
 
 #[tokio::test]
 async fn the_five_caveats_are_reported_unless_the_agent_keeps_them_private() {
-    let (_app, principal, [alice, _]) = start(StoreKind::Embedded).await;
+    let (app, principal, [alice, _]) = start(StoreKind::Embedded).await;
     let terms =
         tools::node("peers.js", "caveatTerms", &json!({ "token": USDC, "targets": [NFT, MARKET] }))
             .await;
@@ -269,6 +270,25 @@ async fn the_five_caveats_are_reported_unless_the_agent_keeps_them_private() {
         (None, &open["conditionHash"])
     );
     assert_eq!(open["evaluatedCondition"]["unevaluatedCaveats"], "4");
+
+    // The enforcers themselves read the same limits out of these terms.
+    let readings = [
+        ("TimestampEnforcer", (1_u128, 4_000_000_000_u128).abi_encode_params()),
+        ("ERC20TransferAmountEnforcer", (USDC, usdc(5)).abi_encode_params()),
+        ("NativeTokenTransferAmountEnforcer", U256::from(7).abi_encode()),
+        ("AllowedTargetsEnforcer", vec![NFT, MARKET].abi_encode()),
+        ("LimitedCallsEnforcer", U256::from(3).abi_encode()),
+    ];
+    for (Caveat { enforcer, terms, .. }, (name, limit)) in
+        delegation.caveats.into_iter().zip(readings)
+    {
+        let code = tools::node("peers.js", "metamaskBytecode", &json!([name])).await;
+        app.chain.deploy_at(enforcer, hex::decode(code[0].as_str().unwrap()).unwrap()).await;
+        let call =
+            json!({ "to": enforcer, "data": Bytes::from(getTermsInfoCall { terms }.abi_encode()) });
+        let read: Bytes = app.chain.request("eth_call", (call, "latest")).await.unwrap();
+        assert_eq!(read, limit, "{name}");
+    }
 }
 
 #[tokio::test]
