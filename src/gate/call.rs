@@ -46,7 +46,15 @@ pub(super) enum Command {
 }
 
 impl Gate {
-    /// Runs in a task of its own, so a caller that hangs up does not stop the call halfway.
+    /// In a task of its own, so that neither a caller who hangs up nor a stop ends it halfway.
+    pub(super) async fn run_to_its_end<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let task = self.calls.spawn(call);
+        task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
     pub(super) async fn call(
         self: &Arc<Self>,
         caller: Caller,
@@ -57,7 +65,7 @@ impl Gate {
         // This future holds the one strong reference, and is dropped with the connection.
         let waiting = Arc::new(());
         let (gate, line) = (self.clone(), Arc::downgrade(&waiting));
-        let call = self.calls.spawn(async move {
+        let call = self.run_to_its_end(async move {
             if let Some(answer) = gate.recall(&caller, room).await? {
                 return Ok(answer);
             }
@@ -73,7 +81,7 @@ impl Gate {
             }
             answer
         });
-        call.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        call.await
     }
 
     pub(super) async fn authenticate(

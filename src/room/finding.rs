@@ -14,8 +14,13 @@ pub struct Finding {
 }
 
 impl Room {
+    /// Whether it would change the room, and the member has no verdict of a later block.
+    pub fn accepts(&self, finding: &Finding) -> bool {
+        self.is_changed_by(finding) && !self.is_behind(finding.admission, &finding.verdict)
+    }
+
     /// Not if the member has gone, nor by a renewal that somebody else has seen to.
-    pub fn is_changed_by(&self, finding: &Finding) -> bool {
+    fn is_changed_by(&self, finding: &Finding) -> bool {
         self.admitted_as(finding.admission).is_some_and(|member| {
             member.checked_at == finding.replaces || !self.terms.are_satisfied_by(&finding.verdict)
         })

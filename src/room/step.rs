@@ -109,9 +109,7 @@ impl Room {
                 ensure(!is_stale, RoomError::StaleVerdict)
             }
             Step::Watch { findings } => {
-                let counts = |it: &Finding| {
-                    self.is_changed_by(it) && !self.has_overtaken(it) && now < it.verdict.expires_at
-                };
+                let counts = |it: &Finding| self.accepts(it) && now < it.verdict.expires_at;
                 ensure(findings.iter().all(counts), RoomError::StaleVerdict)
             }
             Step::Kick { by, wallet } => {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::{ChainSurvey, Local, survey};
 use crate::{
     chain::{ChainUnavailable, EvmChain, Header, Node, Reader, RpcError, Snapshot},
-    condition::{ChainId, ChainState, Condition, MAX_CONDITIONS, Question, Read, Reading},
+    condition::{ChainId, ChainState, MAX_CONDITIONS, Question, Read, Reading},
     primitives::{Timestamp, json},
 };
 
@@ -36,20 +36,25 @@ impl Sighting {
     /// Of the conditions on this chain. `None` if one of them gives no verdict.
     pub fn unmet(&self, question: &Question) -> Option<Unmet> {
         let mut unmet = Unmet::default();
-        for (index, condition) in survey::checks_on(self.chain, question).enumerate() {
-            let judgement = condition.check.judge(&question.wallets, self.survey.state()).ok()?;
-            unmet.0 |= u16::from(!judgement.met) << index;
+        for (index, met) in self.met(question).enumerate() {
+            unmet.0 |= u16::from(!met?) << index;
         }
         Some(unmet)
     }
 
-    /// The question's `met` values, if all that is on other chains were met.
+    /// The question's `met` values, if all that this block does not refute were met.
     pub fn met_at_best(&self, question: &Question) -> Vec<bool> {
-        let is_unmet_here = |condition: &Condition| {
-            let check = &condition.parsed().ok().filter(|it| it.check.chain() == self.chain)?.check;
-            Some(!check.judge(&question.wallets, self.survey.state()).ok()?.met)
-        };
-        question.conditions.iter().map(|it| is_unmet_here(it) != Some(true)).collect()
+        self.met(question).map(|met| met != Some(false)).collect()
+    }
+
+    /// For each condition, `None` if it gives no verdict. One on another chain counts as met.
+    fn met(&self, question: &Question) -> impl Iterator<Item = Option<bool>> {
+        question.conditions.iter().map(|condition| match condition.parsed() {
+            Ok(parsed) if parsed.check.chain() == self.chain => {
+                Some(parsed.check.judge(&question.wallets, self.survey.state()).ok()?.met)
+            }
+            _ => Some(true),
+        })
     }
 
     pub fn was_costly(&self, question: &Question) -> bool {

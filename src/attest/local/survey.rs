@@ -62,7 +62,7 @@ pub fn needs(questions: &[Question], chain: ChainId, state: &ChainState) -> Hash
     needed
 }
 
-pub fn checks_on(chain: ChainId, question: &Question) -> impl Iterator<Item = &ParsedCondition> {
+fn checks_on(chain: ChainId, question: &Question) -> impl Iterator<Item = &ParsedCondition> {
     question
         .conditions
         .iter()

@@ -41,7 +41,7 @@ impl Gate {
         for _ in 0..MAX_RACES {
             let Some(room) = self.room(terms.channel.session()).await? else { return Ok(()) };
             is_any_overtaken |= findings.iter().any(|finding| room.has_overtaken(finding));
-            findings.retain(|finding| room.is_changed_by(finding) && !room.has_overtaken(finding));
+            findings.retain(|finding| room.accepts(finding));
             if findings.is_empty() {
                 return if is_any_overtaken { Err(RoomError::StaleVerdict.into()) } else { Ok(()) };
             }
@@ -53,9 +53,10 @@ impl Gate {
                 idempotency_key: None,
                 tender: None,
             };
-            // In a task of its own, so that a stop lets it finish.
-            let call = self.calls.spawn(async move { gate.execute(&caller, plan, || true).await });
-            match call.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
+            match self
+                .run_to_its_end(async move { gate.execute(&caller, plan, || true).await })
+                .await
+            {
                 Ok(_)
                 | Err(GateError::Room(_) | GateError::Refunded { .. })
                 | Err(GateError::Billing(BillingError::Unpaid(_))) => {}

@@ -20,7 +20,7 @@ use crate::{
 const MAX_BACKLOG: u64 = 64;
 /// Past this, the rest of a backlog is skipped, so that the head is never far off.
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
-/// A node that can be read at its head, but this often not at an earlier block, no longer has that block.
+/// A node that can be read at its head, but this often not at an earlier block, has pruned it.
 const TRIES_FOR_OLD_BLOCK: u32 = 3;
 
 pub(super) struct Follower {
@@ -173,10 +173,12 @@ impl Trail {
         members: impl Iterator<Item = (&'m Arc<Member>, &'q Question)>,
     ) {
         let (before, mut suspects) = (std::mem::take(&mut self.unmet), Vec::new());
+        let mut lane = *self.watched.lane.lock();
         self.is_unreadable = false;
         for (member, question) in members {
-            if sighting.was_costly(question) {
-                *self.watched.lane.lock() = Lane::Costly;
+            if lane == Lane::Ordinary && sighting.was_costly(question) {
+                lane = Lane::Costly;
+                *self.watched.lane.lock() = lane;
             }
             let unmet = sighting.unmet(question);
             self.is_unreadable |= unmet.is_none();

@@ -1,8 +1,8 @@
 //! Watched rooms, which eject by themselves and keep their receipts fresh.
 //!
-//! Each chain has one [`follower`], which reads all watched members at every block and points out
-//! who has lost a condition. Each room has one [`keeper`], which gets the signed verdicts and
-//! publishes them as a paid call.
+//! Each chain has a [`follower`] for each [`Lane`], which reads its rooms' members at every block
+//! and points out who has lost a condition. Each room has one [`keeper`], which gets the signed
+//! verdicts and publishes them as a paid call.
 //!
 //! Every replica watches every room, so none depends on another being alive. When two find the
 //! same thing, the room takes it once, and the loser is not charged or is refunded.

@@ -8,14 +8,7 @@ use crate::support::*;
 async fn of_fifty_joins_for_the_last_seat_one_gets_it(store: StoreKind) {
     let app = TestApp::start(store).await;
     let (room, [alice]) = app.room_of(terms(json!({}))).await;
-    let replicas = [app.api.clone(), app.replica().await];
-    let crowd: Vec<_> = app
-        .crowd(50)
-        .await
-        .iter()
-        .zip(replicas.iter().cycle())
-        .map(|(agent, api)| agent.via(api))
-        .collect();
+    let crowd = app.crowd_on_two_replicas(50).await;
     let bodies = join_all(crowd.iter().map(|agent| agent.join_body(&room))).await;
 
     let replies =
@@ -31,14 +24,7 @@ async fn of_fifty_joins_for_the_last_seat_one_gets_it(store: StoreKind) {
 async fn of_256_joins_at_once_none_is_lost_and_all_see_one_session(store: StoreKind) {
     let app = TestApp::start(store).await;
     let (room, [_]) = app.room_of(live(json!({ "capacity": 257 }))).await;
-    let replicas = [app.api.clone(), app.replica().await];
-    let crowd: Vec<_> = app
-        .crowd(256)
-        .await
-        .iter()
-        .zip(replicas.iter().cycle())
-        .map(|(agent, api)| agent.via(api))
-        .collect();
+    let crowd = app.crowd_on_two_replicas(256).await;
     let bodies = join_all(crowd.iter().map(|agent| agent.join_body(&room))).await;
 
     let joins =

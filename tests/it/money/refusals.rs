@@ -75,14 +75,7 @@ async fn a_refusal_settles_no_payment(store: StoreKind) {
 #[apply(on_both_stores!)]
 async fn those_who_lose_the_race_for_the_last_seat_pay_nothing(store: StoreKind) {
     let app = TestApp::charging(store).await;
-    let replicas = [app.api.clone(), app.replica().await];
-    let crowd: Vec<_> = app
-        .crowd(20)
-        .await
-        .iter()
-        .zip(replicas.iter().cycle())
-        .map(|(agent, api)| agent.via(api))
-        .collect();
+    let crowd = app.crowd_on_two_replicas(20).await;
 
     let sponsor = app.payer_with_credits(100).await;
     let room = sponsor.opens(terms(json!({ "entryBudget": 100 }))).await;

@@ -123,6 +123,13 @@ impl TestApp {
         agents
     }
 
+    /// Every second one calls a new replica.
+    pub async fn crowd_on_two_replicas(&self, size: usize) -> Vec<Agent> {
+        let replicas = [self.api.clone(), self.replica().await];
+        let crowd = self.crowd(size).await;
+        crowd.iter().zip(replicas.iter().cycle()).map(|(agent, api)| agent.via(api)).collect()
+    }
+
     /// A room that the first agent has opened and the others have joined.
     pub async fn room_of<const N: usize>(&self, terms: Value) -> (Room, [Agent; N]) {
         let agents = self.holders::<N>().await;
