@@ -6,21 +6,33 @@ NEED := $(TOOLS)/need.sh
 export PATH := $(BIN):$(PATH)
 
 ANVIL := @foundry-rs/anvil@1.7.1
+SLIM := 3.4.6
+LIBCLANG := /usr/lib/llvm-*/lib/libclang.so /Library/Developer/CommandLineTools/usr/lib/libclang.dylib
 VECTORS := insumer_verify-1.10.0
 
-.PHONY: demo sandbox test bench lint generated tools anteroom
+.PHONY: demo demo-channel sandbox test test-slimctl bench bench-channels lint generated tools slim-tools anteroom
 
 demo: anteroom $(BIN)/anvil
 	$(BIN)/anteroom demo
+
+demo-channel: slim-tools $(BIN)/anvil
+	cargo run --locked --features slim --example encrypted_room
 
 sandbox: anteroom $(BIN)/anvil
 	$(BIN)/anteroom sandbox
 
 test: tools
 	cargo test --locked
+	cargo test --locked --features slim -- channels --test-threads 6
+
+test-slimctl: tools $(BIN)/slimctl
+	cargo test --locked --features slim --test it slimctl -- --ignored
 
 bench: $(BIN)/anvil
 	cargo bench --locked --bench watch
+
+bench-channels: $(BIN)/channel-manager
+	cargo bench --locked --features slim --bench channels
 
 lint: tools
 	$(NEED) shellcheck shellcheck shellcheck
@@ -35,11 +47,17 @@ generated: $(TOOLS)/node_modules/.installed
 	UPDATE_OPENAPI=1 cargo test --locked --test it the_committed_openapi_document
 
 # After this, a plain `cargo test` works.
-tools: $(BIN)/anvil $(BIN)/nginx $(TOOLS)/node_modules/.installed $(TOOLS)/.venv/.installed $(TOOLS)/vectors
+tools: slim-tools $(BIN)/anvil $(BIN)/nginx $(TOOLS)/node_modules/.installed $(TOOLS)/.venv/.installed $(TOOLS)/vectors
 	$(NEED) redis-server redis-server redis
 	$(NEED) curl curl curl
 	$(NEED) jq jq jq
+	$(NEED) openssl openssl openssl
 	node $(TOOLS)/compile.js --check
+
+# For the feature `slim`.
+slim-tools:
+	$(NEED) cmake cmake cmake
+	$(NEED) "$(firstword $(wildcard $(LIBCLANG)) libclang)" libclang-dev llvm
 
 anteroom:
 	cargo build --locked
@@ -51,6 +69,12 @@ $(BIN)/anvil:
 	npm install --prefix .tools --no-save --ignore-scripts --no-audit --no-fund $(ANVIL)
 	mkdir -p $(BIN)
 	cd $(BIN) && ln -sf ../node_modules/@foundry-rs/anvil-*/bin/anvil anvil
+
+$(BIN)/slimctl: | slim-tools
+	cargo install --locked --root .tools agntcy-slimctl@$(SLIM)
+
+$(BIN)/channel-manager: | slim-tools
+	cargo install --locked --root .tools agntcy-slim-channel-manager@$(SLIM)
 
 # Debian puts it outside an ordinary user's PATH.
 $(BIN)/nginx: export PATH := $(PATH):/usr/sbin

@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run() -> Result<()> {
     let stop = super::stop_signal()?;
-    let sandbox = Sandbox::start((Ipv4Addr::LOCALHOST, 0).into()).await?;
+    let sandbox = Sandbox::start((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
     let (description, chain) = (sandbox.description.clone(), sandbox.chain.clone());
     let story = async {
         let told = stop.run_until_cancelled(tell(&description, &chain)).await;

@@ -1,5 +1,6 @@
 //! The `anteroom` command. Results go to stdout; logs and errors go to stderr.
 
+mod channel_manager;
 mod demo;
 mod operator;
 mod sandbox;
@@ -38,6 +39,8 @@ enum Command {
     Serve(serve::ConfigArgs),
     /// Run the service on a throwaway local chain, with funded test wallets
     Sandbox(sandbox::Args),
+    /// Run SLIM's Channel Manager alone (Cargo feature `slim`)
+    ChannelManager(channel_manager::Args),
     /// Play the story on a sandbox: admit, refuse, sell, eject, verify
     Demo,
     /// Make keys and sign challenges, since curl cannot
@@ -79,6 +82,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Verify(args) => return Ok(verify::run(args).await),
         Command::Serve(args) => serve::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
+        Command::ChannelManager(args) => channel_manager::run(args).await,
         Command::Demo => demo::run().await,
         Command::Wallet(command) => wallet::run(command),
         Command::Ledger { config, command } => operator::ledger(config, command).await,

@@ -1,4 +1,4 @@
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use url::Url;
@@ -21,6 +21,9 @@ pub struct Args {
     /// Where to listen. Port 0 takes a free one
     #[arg(long, env = "ANTEROOM_LISTEN", default_value = "127.0.0.1:8402")]
     listen: SocketAddr,
+    /// Give rooms encrypted channels, with this Channel Manager YAML file (Cargo feature `slim`)
+    #[arg(long, value_name = "FILE")]
+    channels: Option<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -67,7 +70,7 @@ pub async fn run(args: Args) -> Result<()> {
         Some(Command::Pay { wallet, amount, at }) => pay(wallet, amount, at).await,
         None => {
             let stop = super::stop_signal()?;
-            let sandbox = Sandbox::start(args.listen).await?;
+            let sandbox = Sandbox::start(args.listen, args.channels).await?;
             if args.json {
                 say!("{}", serde_json::to_string(&sandbox.description)?);
             } else {

@@ -15,7 +15,7 @@ use crate::{
     condition::ChainId,
     identity::Action,
     outbound::{self, OutboundError},
-    primitives::{Wallet, json},
+    primitives::{SlimIdentity, Wallet, json},
     receipt::{KeySet, Receipt},
     room::{ChannelId, Event},
     wire::{
@@ -49,6 +49,7 @@ pub struct Client {
     url: String,
     signer: PrivateKeySigner,
     limit_per_call: Usdc,
+    slim: Option<SlimIdentity>,
 }
 
 /// A request's own fields, and the proof that goes beside them.
@@ -69,12 +70,18 @@ impl Client {
             url: url.trim_end_matches('/').to_owned(),
             signer,
             limit_per_call: Usdc(0),
+            slim: None,
         })
     }
 
     /// Pays x402 quotes up to this much for one call. Without it, none is paid.
     pub fn paying_up_to(self, limit_per_call: Usdc) -> Self {
         Self { limit_per_call, ..self }
+    }
+
+    /// Asks for a place in the encrypted channel of each room that it joins.
+    pub fn on_slim(self, identity: SlimIdentity) -> Self {
+        Self { slim: Some(identity), ..self }
     }
 
     pub fn wallet(&self) -> Wallet {
@@ -88,7 +95,7 @@ impl Client {
 
     /// Joins a room whose session has started, or starts with this join.
     pub async fn join(&self, channel: ChannelId) -> Result<JoinedLive, ClientError> {
-        let fields = serde_json::json!({ "channelId": channel });
+        let fields = serde_json::json!({ "channelId": channel, "slim": self.slim });
         self.signed(Action::Join, Some(channel), "join", fields).await
     }
 

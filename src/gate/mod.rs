@@ -1,11 +1,13 @@
 //! The use cases. Every signed call takes the one path in [`call`].
 
 mod call;
+mod channel;
 mod check;
 mod door;
 mod error;
 mod events;
 mod limits;
+mod listing;
 mod memo;
 mod paid;
 mod publish;
@@ -29,6 +31,7 @@ pub use self::{
     error::GateError,
     events::Logged,
     limits::{Limits, Requester},
+    listing::{Keepers, Listing},
     paid::Tender,
     watch::{Pause, PauseReason, WatchSettings},
 };
@@ -39,7 +42,7 @@ use crate::{
     identity::{Action, Challenge, Challenges, IdentityError, Tokens, WalletProofs},
     primitives::{Clock, Invalid, LinkedWallet, Wallet},
     receipt::Receipt,
-    room::{ChannelId, Declaration, Member, Room, SessionId, Step, Terms},
+    room::{ChannelId, Declaration, Member, Room, SessionId, SlimModerator, Step, Terms},
     store::{Store, StoreError},
 };
 
@@ -60,6 +63,7 @@ pub struct Gate {
     rosters: Rosters,
     listeners: Mutex<Listeners>,
     watch: Watch,
+    slim_moderator: Option<SlimModerator>,
     stopping: CancellationToken,
 }
 
@@ -73,6 +77,7 @@ pub struct Parts {
     pub billing: Billing,
     pub limits: Limits,
     pub watch: WatchSettings,
+    pub slim_moderator: Option<SlimModerator>,
     pub clock: Arc<dyn Clock>,
 }
 
@@ -88,6 +93,7 @@ impl Gate {
             attester: parts.attester,
             billing: parts.billing,
             limits: parts.limits,
+            slim_moderator: parts.slim_moderator,
             clock: parts.clock,
             leases: Leases::default(),
             reverifying: Mutex::default(),
@@ -139,11 +145,12 @@ impl Gate {
         self: &Arc<Self>,
         caller: Caller,
         declared: Declaration,
-        entrant: Entrant,
+        mut entrant: Entrant,
     ) -> Result<Answer, GateError> {
         let (channel, creator) = (ChannelId::opened_by(caller.request), caller.proof.wallet);
-        let terms =
-            Terms::new(channel, creator, declared, self.limits.max_capacity, self.clock.now())?;
+        let slim = self.accept_slim(&mut entrant)?.map(|moderator| moderator.channel_for(channel));
+        let (max_capacity, now) = (self.limits.max_capacity, self.clock.now());
+        let terms = Terms::new(channel, creator, declared, slim, max_capacity, now)?;
         self.attester.validate(&terms.conditions)?;
         let standing = terms.applicant(&entrant.application)?.standing;
         self.attester
@@ -157,8 +164,9 @@ impl Gate {
         self: &Arc<Self>,
         caller: Caller,
         channel: ChannelId,
-        entrant: Entrant,
+        mut entrant: Entrant,
     ) -> Result<Answer, GateError> {
+        self.accept_slim(&mut entrant)?;
         self.call(
             caller,
             Action::Join,

@@ -59,7 +59,7 @@ impl Gate {
             }
             Ok::<_, GateError>(outcome)
         };
-        self.list_if_watched(step).await?;
+        self.list_if_opening(step).await?;
         let (outcome, room) = self.rooms.edit(id, wanted, publish).await?;
         Ok(Answer { outcome, room })
     }
@@ -118,7 +118,7 @@ impl Gate {
             Ok(outcome)
         };
         if let Some(step) = &step {
-            self.list_if_watched(step).await?;
+            self.list_if_opening(step).await?;
         }
         let (ending, room) = self.end_staging(call, step.as_ref(), publish).await?;
         Ok(match ending {

@@ -95,6 +95,7 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
         reverify_policy: terms.policy,
         expires_at: terms.expires_at,
         session_id: room.session(),
+        slim: session::slim(&app, &room),
     };
     Ok(Json(declared).into_response())
 }
@@ -135,6 +136,7 @@ pub async fn join(
             capacity: room.terms.capacity,
             reverify_policy,
             expires_at,
+            slim: session::slim(&app, &room),
         };
         return Ok(Json(waiting).into_response());
     };
@@ -146,6 +148,7 @@ pub async fn join(
         reverify_policy,
         requirements: session::requirements(&room.terms),
         roster: roster::signed(&app.gate, &room),
+        slim: session::slim(&app, &room),
         jwks_url: app.gate.jwks_url().to_owned(),
     };
     roster::respond(&app.gate, room, detail, &live).await
@@ -184,6 +187,7 @@ fn entrant(fields: EntrantFields, origin: Origin) -> (Caller, Entrant) {
         manager: fields.delegation_manager.unwrap_or_default(),
         share_limits: fields.share_limits.unwrap_or(true),
         agent_id: fields.agent_id,
+        slim: fields.slim,
     };
     let proofs = fields.wallet_proofs.unwrap_or_default();
     let tokens = [

@@ -189,6 +189,7 @@ impl From<RoomError> for ApiError {
             Full => (StatusCode::CONFLICT, "room_full"),
             AlreadyMember => (StatusCode::CONFLICT, "already_member"),
             LinkedWalletTaken(_) => (StatusCode::CONFLICT, "linked_wallet_taken"),
+            SlimIdentityTaken => (StatusCode::CONFLICT, "slim_identity_taken"),
             PrincipalNotAccepted => (StatusCode::FORBIDDEN, "principal_not_accepted"),
             NotInvited => (StatusCode::FORBIDDEN, "not_invited"),
             Kicked => (StatusCode::FORBIDDEN, "kicked"),

@@ -36,7 +36,7 @@ pub struct Subscription {
 
 /// Listen to a room.
 ///
-/// Events are named `joined`, `started`, `ejected`, `kicked`, `left`, `reverified` and `closed`.
+/// Events are named `joined`, `started`, `ejected`, `kicked`, `left`, `reverified`, `moved` and `closed`.
 /// Each one's id is the room's epoch after it. Its JSON data has `event`, `epoch` and `at`, and
 /// where they apply `wallet`, `reason`, `sessionId` and an ejection's `attestation`.
 #[utoipa::path(get, path = "/api/skyeskiff/events", tag = "door",

@@ -16,11 +16,11 @@ use serde::Serialize;
 use super::{error::ApiError, extract::Detail};
 use crate::{
     gate::Gate,
-    primitives::json,
+    primitives::{SlimIdentity, json},
     receipt::Receipt,
     room::{Member, Room},
     store::StoreError,
-    wire::{Agent, SignedRoster},
+    wire::{Agent, SignedRoster, SlimMember, SlimState},
 };
 
 const AGENTS_PER_PAGE: usize = 64;
@@ -79,11 +79,13 @@ impl Pages {
             page.reserve(receipts.iter().flatten().map(|it| it.bytes().len() + 256).sum());
             // A member whose receipt has gone was removed a moment ago, and is not shown.
             for (member, receipt) in members.iter().zip(&receipts).filter(|(_, it)| it.is_some()) {
-                write_agent(&mut page, &mut self.is_empty, member, receipt.as_ref());
+                write_agent(&mut page, &mut self.is_empty, &self.room, member, receipt.as_ref());
             }
             self.sent += members.len();
         } else {
-            waiting.iter().for_each(|it| write_agent(&mut page, &mut self.is_empty, it, None));
+            waiting
+                .iter()
+                .for_each(|it| write_agent(&mut page, &mut self.is_empty, &self.room, it, None));
             self.sent += waiting.len();
         }
         if self.is_done() {
@@ -96,6 +98,7 @@ impl Pages {
 fn write_agent(
     page: &mut Vec<u8>,
     is_first: &mut bool,
+    room: &Room,
     member: &Member,
     receipt: Option<&Receipt>,
 ) {
@@ -103,7 +106,12 @@ fn write_agent(
         page.push(b',');
     }
     let (wallet, wallets) = (member.wallet(), member.agent.wallets);
-    page.extend(json::to_vec(&Agent { wallet, wallets, attestation: None }));
+    let slim = member.agent.slim.clone().map(|SlimIdentity { participant, did }| {
+        let has_joined = room.progress.slim.joined.contains(&member.admission);
+        let state = if has_joined { SlimState::Joined } else { SlimState::Invited };
+        SlimMember { participant, did, state }
+    });
+    page.extend(json::to_vec(&Agent { wallet, wallets, slim, attestation: None }));
     if let Some(receipt) = receipt {
         page.pop();
         page.extend(br#","attestation":"#);

@@ -26,7 +26,7 @@ use crate::{
     wire::{
         Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, MemberPass, NoSession,
         PassRequest, ProofKind, Refusal, Requirements, ReverifyRequest, RoomStatus, Session,
-        SessionActionAnswer, SessionRead, SessionRequest, WatchState, WatchStatus,
+        SessionActionAnswer, SessionRead, SessionRequest, SlimFields, WatchState, WatchStatus,
     },
 };
 
@@ -179,6 +179,7 @@ async fn session(
         capacity: terms.capacity,
         reverify_policy: terms.policy,
         roster: roster::signed(&app.gate, &room),
+        slim: slim(app, &room),
         watch: watch_status(app, &room),
         issued_at,
         expires_at: terms.expires_at,
@@ -199,6 +200,7 @@ fn status(app: &App, room: &Room) -> Channel {
         requirements: requirements(terms),
         expires_at: terms.expires_at,
         epoch: room.progress.epoch,
+        slim: slim(app, room),
         watch: watch_status(app, room),
         jwks_url: app.gate.jwks_url().to_owned(),
     }
@@ -211,6 +213,12 @@ fn watch_status(app: &App, room: &Room) -> Option<WatchStatus> {
         reason: pause.map(|pause| pause.reason),
         grace_ends_at: pause.and_then(|pause| pause.grace_ends_at()),
     })
+}
+
+pub fn slim(app: &App, room: &Room) -> SlimFields {
+    let slim_channel = room.slim_channel();
+    let moderator = slim_channel.as_ref().and(app.gate.slim_moderator());
+    SlimFields { slim_moderator: moderator.and_then(|it| it.did), slim_channel }
 }
 
 pub fn requirements(terms: &Terms) -> Requirements {

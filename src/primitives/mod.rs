@@ -4,6 +4,7 @@ mod invalid;
 pub mod json;
 mod linked;
 mod secret;
+mod slim;
 mod time;
 mod wallet;
 
@@ -12,6 +13,7 @@ pub use linked::{
     Family, LinkedWallet, SolanaAddress, SuiAddress, TronAddress, Wallets, is_same_wallet,
 };
 pub use secret::Secret;
+pub use slim::{DidKey, SlimIdentity, SlimName};
 pub use time::{Clock, SystemClock, Timestamp};
 pub use wallet::{Wallet, parse_address};
 

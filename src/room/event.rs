@@ -5,7 +5,7 @@ use serde_with::skip_serializing_none;
 
 use super::SessionId;
 use crate::{
-    primitives::{Timestamp, Wallet},
+    primitives::{SlimName, Timestamp, Wallet},
     receipt::Receipt,
 };
 
@@ -18,6 +18,8 @@ pub enum EventKind {
     Kicked,
     Left,
     Reverified,
+    /// The room has a new encrypted channel.
+    Moved,
     Closed,
 }
 
@@ -46,13 +48,23 @@ pub struct Event {
     pub wallet: Option<Wallet>,
     pub reason: Option<Reason>,
     pub session_id: Option<SessionId>,
+    pub slim_channel: Option<SlimName>,
     /// Of an ejection.
     pub attestation: Option<Receipt>,
 }
 
 impl Event {
     pub fn new(kind: EventKind, epoch: u64, at: Timestamp) -> Self {
-        Self { kind, epoch, at, wallet: None, reason: None, session_id: None, attestation: None }
+        Self {
+            kind,
+            epoch,
+            at,
+            wallet: None,
+            reason: None,
+            session_id: None,
+            slim_channel: None,
+            attestation: None,
+        }
     }
 
     pub fn about(self, wallet: Wallet) -> Self {
@@ -73,6 +85,7 @@ impl EventKind {
             Self::Kicked => "kicked",
             Self::Left => "left",
             Self::Reverified => "reverified",
+            Self::Moved => "moved",
             Self::Closed => "closed",
         }
     }

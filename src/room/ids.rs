@@ -62,6 +62,11 @@ impl ChannelId {
     pub fn session(self) -> SessionId {
         SessionId(derive("session", self.0.as_slice()))
     }
+
+    /// For showing to a SLIM node, which may neither join the room nor read it.
+    pub(super) fn alias(self) -> B128 {
+        derive("alias", self.0.as_slice())
+    }
 }
 
 fn derive(purpose: &str, seed: &[u8]) -> B128 {

@@ -8,6 +8,7 @@ mod finding;
 mod ids;
 mod reservation;
 mod rule;
+mod slim;
 mod standing;
 mod step;
 mod take;
@@ -23,12 +24,13 @@ pub use self::{
     ids::{CallId, ChannelId, SessionId},
     reservation::Reservation,
     rule::Rule,
+    slim::{SlimModerator, SlimProgress, is_room_channel},
     standing::{AgentStanding, Applicant, Application},
     step::{Change, Ejected, Outcome, Step},
     terms::{Declaration, ReverifyPolicy, Terms},
 };
 use crate::{
-    primitives::{Family, Timestamp, Wallet, Wallets},
+    primitives::{Family, Timestamp, Wallet},
     receipt::Anchor,
 };
 
@@ -45,6 +47,8 @@ pub enum RoomError {
     AlreadyMember,
     #[error("this {} already backs a member of the room", .0.field())]
     LinkedWalletTaken(Family),
+    #[error("another member has this SLIM name or did:key")]
+    SlimIdentityTaken,
     #[error("the delegation is from a principal that the room does not accept")]
     PrincipalNotAccepted,
     #[error("the room is by invitation, and this wallet is not on its list")]
@@ -108,6 +112,8 @@ pub struct Progress {
     pub started_at: Option<Timestamp>,
     pub reverified_at: Option<Timestamp>,
     pub reservations: Vec<Reservation>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slim: SlimProgress,
 }
 
 #[derive(Debug, Clone)]
@@ -144,7 +150,7 @@ impl Room {
 
     pub fn ensure_may_join(
         &self,
-        wallets: &Wallets,
+        Applicant { wallets, slim, .. }: &Applicant,
         past: &Past,
         now: Timestamp,
     ) -> Result<(), RoomError> {
@@ -161,6 +167,8 @@ impl Room {
         if let Some(linked) = holders.find_map(|holder| wallets.shared_with(holder)) {
             return Err(RoomError::LinkedWalletTaken(linked.family()));
         }
+        let is_taken = slim.as_ref().is_some_and(|it| self.has_slim_member_like(it));
+        ensure(!is_taken, RoomError::SlimIdentityTaken)?;
         let taken = self.members.len() + self.reserved_seats(now).count();
         ensure(taken < self.terms.capacity, RoomError::Full)
     }
@@ -192,6 +200,10 @@ impl Room {
     fn position(&self, admission: Admission) -> Option<usize> {
         self.members.binary_search_by_key(&admission, |member| member.admission).ok()
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn ensure(holds: bool, otherwise: RoomError) -> Result<(), RoomError> {

@@ -6,7 +6,7 @@ use serde_with::skip_serializing_none;
 
 use crate::{
     condition::{AgentId, ChainId, Condition, Delegation, Manager},
-    primitives::{Invalid, Wallet, Wallets},
+    primitives::{Invalid, SlimIdentity, Wallet, Wallets},
 };
 
 const MAX_PRINCIPALS: usize = 20;
@@ -31,6 +31,7 @@ pub struct Application {
     pub manager: Manager,
     pub share_limits: bool,
     pub agent_id: Option<AgentId>,
+    pub slim: Option<SlimIdentity>,
 }
 
 /// All that is needed to ask about an agent, now and at each re-verify.
@@ -43,6 +44,8 @@ pub struct Applicant {
     pub standing: Vec<Condition>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hide_limits: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slim: Option<SlimIdentity>,
 }
 
 impl AgentStanding {

@@ -94,7 +94,7 @@ impl Room {
         match step {
             Step::Open { .. } => ensure(self.members.is_empty(), RoomError::AlreadyMember),
             Step::Admit { after, agent, verdict } => {
-                self.ensure_may_join(&agent.wallets, past, now)?;
+                self.ensure_may_join(agent, past, now)?;
                 // Otherwise a slow join could undo an ejection or a leave that overtook it.
                 let overtaken = *after != past.last_admission;
                 ensure(

@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, ops::RangeInclusive, time::Duration};
 use alloy::primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentStanding, Applicant, Application, ChannelId, Rule};
+use super::{AgentStanding, Applicant, Application, ChannelId, Rule, slim::MAX_SLIM_CAPACITY};
 use crate::{
     condition::{self, Condition, MAX_CONDITIONS, Question},
-    primitives::{Invalid, Timestamp, Wallet, json},
+    primitives::{Invalid, SlimName, Timestamp, Wallet, json},
     receipt::Verdict,
 };
 
@@ -58,6 +58,9 @@ pub struct Terms {
     pub standing: Option<AgentStanding>,
     pub with_proofs: bool,
     pub watch: bool,
+    /// The first name of the room's encrypted channel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slim_channel: Option<SlimName>,
     pub capacity: usize,
     pub auto_start: bool,
     pub policy: ReverifyPolicy,
@@ -72,6 +75,7 @@ impl Terms {
         channel: ChannelId,
         creator: Wallet,
         declared: Declaration,
+        slim_channel: Option<SlimName>,
         max_capacity: usize,
         now: Timestamp,
     ) -> Result<Self, Invalid> {
@@ -92,6 +96,10 @@ impl Terms {
             None => json::canonical_hash(&conditions),
         };
         let capacity = declared.capacity.unwrap_or(DEFAULT_CAPACITY);
+        if slim_channel.is_some() && capacity > MAX_SLIM_CAPACITY {
+            let reason = format!("must be at most {MAX_SLIM_CAPACITY} in a room with `slim`");
+            return Err(Invalid::field("capacity", reason));
+        }
         let lifetime = declared.expires_in_secs.unwrap_or(DEFAULT_LIFETIME_SECS);
         Ok(Self {
             channel,
@@ -101,6 +109,7 @@ impl Terms {
             standing: declared.standing,
             with_proofs: declared.with_proofs,
             watch: declared.watch,
+            slim_channel,
             conditions,
             capacity: within("capacity", capacity, 2..=max_capacity as u64)? as usize,
             auto_start: declared.auto_start,
@@ -137,10 +146,14 @@ impl Terms {
                 "is required, since the room has a condition on that chain",
             ));
         }
+        let slim = application.slim.clone();
+        if slim.is_some() && self.slim_channel.is_none() {
+            return Err(Invalid::field("slim", "is of no use: this room has no encrypted channel"));
+        }
         let standing =
             self.standing.as_ref().map(|it| it.conditions_for(application)).transpose()?;
         let hide_limits = !application.share_limits && self.standing.is_some();
-        Ok(Applicant { wallets, standing: standing.unwrap_or_default(), hide_limits })
+        Ok(Applicant { wallets, standing: standing.unwrap_or_default(), hide_limits, slim })
     }
 
     pub fn accepts_principal_of(&self, application: &Application) -> bool {

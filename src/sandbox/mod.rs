@@ -4,7 +4,11 @@ mod anvil;
 mod dev_chain;
 mod process;
 
-use std::{net::SocketAddr, path::Path, sync::Arc};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use alloy::{
     primitives::{Address, B256, U256, address, keccak256},
@@ -26,7 +30,7 @@ use crate::{
     gate::Limits,
     outbound,
     primitives::{Secret, SystemClock, Wallet},
-    service::{BillingConfig, ChainConfig, Config, List, PayTo, Service},
+    service::{BillingConfig, ChainConfig, ChannelsConfig, Config, List, PayTo, Service},
 };
 
 /// Where the sandbox takes its payments.
@@ -74,7 +78,8 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub async fn start(listen: SocketAddr) -> Result<Self> {
+    /// `channels` is the Channel Manager's YAML file, for rooms with encrypted channels.
+    pub async fn start(listen: SocketAddr, channels: Option<PathBuf>) -> Result<Self> {
         ensure!(
             listen.ip().is_loopback(),
             "a sandbox gives its keys away, so it stays on loopback"
@@ -103,6 +108,7 @@ impl Sandbox {
                 facilitator_key: Some(Secret::new(facilitator.to_bytes().to_string())),
                 ..BillingConfig::default()
             },
+            channels: ChannelsConfig { config_file: channels },
             ..Config::default()
         };
         let mut service = Service::bind(&config, Arc::new(SystemClock)).await?;

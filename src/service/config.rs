@@ -24,7 +24,7 @@ use crate::{
     primitives::Secret,
 };
 
-const SECTIONS: [&str; 5] = ["LIMITS", "WATCH", "ATTESTER", "CHAINS", "BILLING"];
+const SECTIONS: [&str; 6] = ["LIMITS", "WATCH", "ATTESTER", "CHAINS", "BILLING", "CHANNELS"];
 const CLIENT_KEYS: [&str; 2] = ["URL", "PRIVATE_KEY"];
 const TOP_LEVEL_KEYS: [&str; 6] =
     ["LISTEN", "PUBLIC_URL", "DATA_DIR", "KEY_FILE", "STORE", "TRUSTED_PROXIES"];
@@ -43,6 +43,7 @@ pub struct Config {
     pub attester: AttesterConfig,
     pub chains: BTreeMap<String, ChainConfig>,
     pub billing: BillingConfig,
+    pub channels: ChannelsConfig,
 }
 
 impl Default for Config {
@@ -59,8 +60,15 @@ impl Default for Config {
             attester: AttesterConfig::default(),
             chains: BTreeMap::new(),
             billing: BillingConfig::default(),
+            channels: ChannelsConfig::default(),
         }
     }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChannelsConfig {
+    pub config_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

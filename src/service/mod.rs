@@ -1,6 +1,8 @@
 //! The running service: from a configuration to a listening socket, and back to a clean stop.
 
 mod billing;
+#[cfg(feature = "slim")]
+mod channels;
 mod config;
 mod key_file;
 mod settings;
@@ -15,11 +17,14 @@ use axum::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+#[cfg(feature = "slim")]
+pub use self::channels::{ChannelManager, ManagerConfig};
 use self::socket::Socket;
 pub use self::{
     billing::{BillingConfig, PayTo},
-    config::{AttesterKind, ChainConfig, Config, List},
+    config::{AttesterKind, ChainConfig, ChannelsConfig, Config, List},
     key_file::KeyFile,
+    settings::WITHOUT_SLIM,
 };
 use crate::{
     attest::{Attester, Insumer, Local},
@@ -47,6 +52,8 @@ pub struct Service {
     listener: Socket,
     gate: Arc<Gate>,
     store: Store,
+    #[cfg(feature = "slim")]
+    pub channel_manager: Option<(ChannelManager, crate::store::Lease)>,
 }
 
 impl Config {
@@ -97,7 +104,13 @@ impl Service {
         );
         let wallet_proofs = WalletProofs::new(store.clone(), public_url.clone(), clock.clone());
         let challenges = Challenges::new(store.clone(), chains, public_url, clock.clone());
+        #[cfg(not(feature = "slim"))]
+        let slim_moderator = None;
+        #[cfg(feature = "slim")]
+        let (channel_manager, slim_moderator) =
+            config.channel_manager(&store, &clock).await?.unzip();
         let gate = Gate::new(Parts {
+            slim_moderator,
             store: store.clone(),
             challenges,
             wallet_proofs,
@@ -110,11 +123,24 @@ impl Service {
         });
         let proxies = config.trusted_proxies.0.iter().map(|network| network.0).collect();
         let router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
-        Ok(Self { url, address, router, listener, gate, store })
+        Ok(Self {
+            url,
+            address,
+            router,
+            listener,
+            gate,
+            store,
+            #[cfg(feature = "slim")]
+            channel_manager,
+        })
     }
 
     /// Serves until `stop` is cancelled, and then finishes the calls under way.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
+        #[cfg(feature = "slim")]
+        let moderating = self.channel_manager.map(|(manager, lease)| {
+            tokio::spawn(manager.run(Some((self.gate.clone(), lease)), stop.clone()))
+        });
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(sweep(self.store)));
         let gate = self.gate.clone();
         let _tender = AbortOnDropHandle::new(tokio::spawn(async move { gate.tend_calls().await }));
@@ -133,6 +159,10 @@ impl Service {
             () = out_of_patience => {}
         }
         self.gate.finish_calls().await;
+        #[cfg(feature = "slim")]
+        if let Some(moderating) = moderating {
+            moderating.await??;
+        }
         Ok(())
     }
 }

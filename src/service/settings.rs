@@ -20,6 +20,9 @@ use crate::{
     primitives::Secret,
 };
 
+pub const WITHOUT_SLIM: &str =
+    "this build has no Channel Manager: build it with `cargo build --release --features slim`";
+
 const TRONGRID_KEY_HEADER: HeaderName = HeaderName::from_static("tron-pro-api-key");
 const INSUMER_URL: &str = "https://api.insumermodel.com";
 const INSUMER_JWKS_URL: &str = "https://insumermodel.com/.well-known/jwks.json";
@@ -44,21 +47,29 @@ impl Config {
                 "`public_url` is shown to everyone: it takes no user, query or fragment"
             );
         }
-        let listens_publicly = !self.listen.ip().to_canonical().is_loopback();
-        let is_named_publicly = self.public_url.as_ref().is_some_and(|url| !is_loopback(url));
         ensure!(
-            !(listens_publicly || is_named_publicly)
-                || self.billing.free
-                || self.billing.pay_to.is_some(),
+            cfg!(feature = "slim") || self.channels.config_file.is_none(),
+            "[channels] is set, but {WITHOUT_SLIM}"
+        );
+        ensure!(
+            !self.is_public() || self.billing.free || self.billing.pay_to.is_some(),
             "`listen` or `public_url` is beyond loopback, and nothing is charged: anyone could use \
              this service at your cost. Under [billing], set `pay_to`, or else `free = true`"
         );
         ensure!(
-            listens_publicly || !is_named_publicly || !self.trusted_proxies.0.is_empty(),
+            self.listens_publicly() || !self.is_public() || !self.trusted_proxies.0.is_empty(),
             "`public_url` is public and `listen` is loopback, so a proxy stands between. List it in \
              `trusted_proxies`, or all callers will share one rate limit"
         );
         Ok(())
+    }
+
+    pub(super) fn is_public(&self) -> bool {
+        self.listens_publicly() || self.public_url.as_ref().is_some_and(|url| !is_loopback(url))
+    }
+
+    fn listens_publicly(&self) -> bool {
+        !self.listen.ip().to_canonical().is_loopback()
     }
 
     /// `bound` is the address that `listen` came to, which differs if its port was 0.
@@ -135,7 +146,7 @@ pub(super) fn ensure_http(key: &str, url: &Url) -> Result<()> {
     Ok(())
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(super) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

@@ -3,6 +3,7 @@
 //! A [`Write`] is atomic within one partition and never spans two, so a crash leaves all of it or
 //! none. `migrations/README.md` lists the partitions, their keys and their lifetimes.
 
+mod lease;
 mod memory;
 mod redis;
 mod sqlite;
@@ -20,7 +21,10 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, MutexGuard, watch};
 
-pub use self::write::{Version, Write};
+pub use self::{
+    lease::Lease,
+    write::{Version, Write},
+};
 use crate::primitives::{Clock, Secret, Timestamp};
 
 /// The format that this build reads and writes. A store marked with a later one is refused.

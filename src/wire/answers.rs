@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::{MemberPass, ProofKind, SignedRoster, WatchStatus};
+use super::{MemberPass, ProofKind, SignedRoster, SlimFields, SlimMember, WatchStatus};
 use crate::{
     condition::Condition,
     primitives::{Timestamp, Wallet, Wallets},
@@ -34,6 +34,8 @@ pub struct Declared {
     pub expires_at: Timestamp,
     /// Only with `autoStart`.
     pub session_id: Option<SessionId>,
+    #[serde(flatten)]
+    pub slim: SlimFields,
 }
 
 #[skip_serializing_none]
@@ -41,6 +43,8 @@ pub struct Declared {
 pub struct Agent {
     pub wallet: Wallet,
     pub wallets: Wallets,
+    /// If it has asked for a place in the room's encrypted channel.
+    pub slim: Option<SlimMember>,
     /// Left out under `?receipts=false`.
     pub attestation: Option<Receipt>,
 }
@@ -81,6 +85,8 @@ pub struct JoinedWaiting {
     pub capacity: usize,
     pub reverify_policy: ReverifyPolicy,
     pub expires_at: Timestamp,
+    #[serde(flatten)]
+    pub slim: SlimFields,
 }
 
 /// The agent is in, and the session has started.
@@ -96,6 +102,8 @@ pub struct JoinedLive {
     pub requirements: Requirements,
     #[serde(flatten)]
     pub roster: SignedRoster,
+    #[serde(flatten)]
+    pub slim: SlimFields,
     /// The key set that verifies the receipts.
     pub jwks_url: String,
 }
@@ -114,7 +122,7 @@ pub struct NotMet {
 pub enum SessionRead {
     Live(Box<Session>),
     Ended(NoSession),
-    Channel(Channel),
+    Channel(Box<Channel>),
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -144,6 +152,8 @@ pub struct Session {
     pub reverify_policy: ReverifyPolicy,
     #[serde(flatten)]
     pub roster: SignedRoster,
+    #[serde(flatten)]
+    pub slim: SlimFields,
     /// In a watched room.
     pub watch: Option<WatchStatus>,
     /// When the session started.
@@ -189,6 +199,8 @@ pub struct Channel {
     pub expires_at: Timestamp,
     /// Rises with every change.
     pub epoch: u64,
+    #[serde(flatten)]
+    pub slim: SlimFields,
     /// In a watched room.
     pub watch: Option<WatchStatus>,
     /// The key set that verifies this room's receipts.

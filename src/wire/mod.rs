@@ -7,11 +7,12 @@ mod door;
 mod error;
 mod requests;
 mod schemas;
+mod slim;
 mod wallet_proof;
 
 use reqwest::header::HeaderName;
 
-pub use self::{answers::*, credits::*, door::*, error::*, requests::*, wallet_proof::*};
+pub use self::{answers::*, credits::*, door::*, error::*, requests::*, slim::*, wallet_proof::*};
 
 /// Where the room API lives.
 pub const API: &str = "/api/skyeskiff";

@@ -6,7 +6,7 @@ use super::{PassRequest, WalletProofTokens};
 use crate::{
     condition::{AgentId, Condition, Delegation, Manager},
     identity::Action,
-    primitives::{SolanaAddress, SuiAddress, TronAddress, Wallet, json},
+    primitives::{SlimIdentity, SolanaAddress, SuiAddress, TronAddress, Wallet, json},
     room::{AgentStanding, ChannelId, ReverifyPolicy, Rule, SessionId},
 };
 
@@ -49,10 +49,12 @@ pub struct EntrantFields {
     pub share_limits: Option<bool>,
     /// In a room with `registeredAgent`.
     pub agent_id: Option<AgentId>,
+    /// Asks for a place in the room's encrypted channel. At declare, it gives the room one.
+    pub slim: Option<SlimIdentity>,
 }
 
 impl EntrantFields {
-    pub const NAMES: [&str; 11] = [
+    pub const NAMES: [&str; 12] = [
         "wallet",
         "signature",
         "nonce",
@@ -64,6 +66,7 @@ impl EntrantFields {
         "delegationManager",
         "shareLimits",
         "agentId",
+        "slim",
     ];
 }
 

@@ -10,7 +10,7 @@ use utoipa::{
 
 use crate::{
     condition::{AgentId, ChainId, Condition, Delegation},
-    primitives::{SolanaAddress, SuiAddress, Timestamp, TronAddress, Wallet},
+    primitives::{DidKey, SlimName, SolanaAddress, SuiAddress, Timestamp, TronAddress, Wallet},
     receipt::Receipt,
     room::{ChannelId, Rule, SessionId},
 };
@@ -40,6 +40,8 @@ schema!(Wallet, {
 schema!(SolanaAddress, { "type": "string", "pattern": "^[1-9A-HJ-NP-Za-km-z]{32,44}$" });
 schema!(SuiAddress, { "type": "string", "pattern": "^0x[0-9a-fA-F]{64}$" });
 schema!(TronAddress, { "type": "string", "pattern": "^T[1-9A-HJ-NP-Za-km-z]{33}$" });
+schema!(SlimName, { "type": "string", "pattern": "^[^/]+/[^/]+/[^/]+$", "maxLength": 512 });
+schema!(DidKey, { "type": "string", "pattern": "^did:key:z6Mk[1-9A-HJ-NP-Za-km-z]{44}$" });
 schema!(AgentId, { "type": "string", "description": "An ERC-8004 agent id.", "pattern": "^[0-9]+$" });
 
 schema!(Rule, {

@@ -4,6 +4,8 @@
 mod support;
 
 mod api;
+#[cfg(feature = "slim")]
+mod channels;
 mod cli;
 mod conditions;
 mod config;

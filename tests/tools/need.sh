@@ -1,9 +1,9 @@
 #!/bin/sh
 # Installs a program with the system's package manager, unless it is there already.
-# Usage: need.sh COMMAND APT_PACKAGE BREW_PACKAGE
+# Usage: need.sh COMMAND_OR_FILE APT_PACKAGE BREW_PACKAGE
 set -eu
 
-command -v "$1" >/dev/null && exit 0
+if [ -f "$1" ] || command -v "$1" >/dev/null; then exit 0; fi
 
 if command -v apt-get >/dev/null; then
   as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }

@@ -7,15 +7,15 @@ use backon::{ConstantBuilder, Retryable};
 use parking_lot::Mutex;
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 
-use super::{Health, Lane, PauseReason, ROUND, Report, Watched, list};
+use super::{Health, Lane, PauseReason, ROUND, Report, Watched};
 use crate::{
     attest::Sighting,
     billing::BillingError,
     condition::{ChainId, Question},
-    gate::{Gate, GateError, rooms::partition},
+    gate::{Gate, GateError},
     primitives::Timestamp,
     receipt::Verdict,
     room::{Finding, Member, Room, RoomError, Terms},
@@ -72,27 +72,12 @@ impl Keeper {
             losses: Mutex::default(),
         };
         async move {
+            let see = |room| *keeper.watched.room.lock() = room;
             tokio::select! {
-                () = keeper.track_room() => {}
+                () = keeper.gate.track_room(keeper.terms.channel.session(), see) => {}
                 () = keeper.take_reports(inbox) => {}
                 () = keeper.keep_up() => {}
             }
-            // If this fails, the entry is found void later.
-            list::set(&keeper.gate.store, keeper.terms.channel.session(), None).await.ok();
-        }
-    }
-
-    /// Ends with the room.
-    async fn track_room(&self) {
-        let id = self.terms.channel.session();
-        let mut changes = self.gate.store.changes(&partition(id));
-        loop {
-            match self.gate.room(id).await {
-                Ok(Some(room)) => *self.watched.room.lock() = room,
-                Ok(None) => return,
-                Err(_) => {}
-            }
-            timeout(ROUND, changes.changed()).await.ok();
         }
     }
 

@@ -11,7 +11,6 @@ mod charge;
 mod follower;
 mod health;
 mod keeper;
-mod list;
 
 use std::{
     collections::HashMap,
@@ -33,21 +32,17 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::health::{Pause, PauseReason};
 use self::{follower::Follower, health::Health, keeper::Keeper};
-use super::Gate;
+use super::{Gate, Keepers, Listing, listing::ROUND};
 use crate::{
     attest::Sighting,
     condition::ChainId,
     primitives::{Clock, Timestamp},
-    room::{Member, Room, SessionId, Step},
+    room::{Member, Room, SessionId},
     store::StoreError,
 };
 
-/// How soon other replicas' rooms and members are noticed, and failed work is tried again.
-const ROUND: Duration = Duration::from_secs(1);
 /// How long an answer waits for the first look at a room, after its declare or our start.
 const FIRST_LOOK: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(10));
-/// A listed room that has not appeared by now has ended, or never opened.
-const OPENING_TIME: Duration = Duration::from_mins(5);
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -157,63 +152,26 @@ impl Gate {
         self.watch.pause(room)
     }
 
-    /// To be called before a step is published.
-    pub(super) async fn list_if_watched(&self, step: &Step) -> Result<(), StoreError> {
-        match step {
-            Step::Open { terms, verdict, .. } if terms.watch && terms.are_satisfied_by(verdict) => {
-                list::set(&self.store, terms.channel.session(), Some(self.clock.now())).await
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Runs for as long as the service does.
     pub async fn watch_rooms(self: Arc<Self>) {
-        let (mut keepers, mut followers) = (Tasks::new(), Tasks::new());
-        let mut changes = self.store.changes(&list::partition());
+        let mut keepers = Keepers::new(self.clone(), Listing::Watched);
+        let mut followers = HashMap::<_, AbortOnDropHandle<()>>::new();
         loop {
-            let is_opening = self.start_keepers(&mut keepers).await.unwrap_or_else(|error| {
+            if let Err(error) = keepers.start(|room| Keeper::of(self.clone(), room)).await {
                 tracing::error!(%error, "the watched rooms could not be listed");
-                false
-            });
+            }
             let rooms: Vec<_> = self.watch.rooms.lock().values().cloned().collect();
             followers.retain(|_, task| !task.is_finished());
             for watched in rooms {
                 let lane = *watched.lane.lock();
                 for &chain in &watched.followed {
-                    let follow = || spawn(Follower::new(self.clone(), chain, lane).run());
-                    followers.entry((chain, lane)).or_insert_with(follow);
+                    let follow = || tokio::spawn(Follower::new(self.clone(), chain, lane).run());
+                    followers
+                        .entry((chain, lane))
+                        .or_insert_with(|| AbortOnDropHandle::new(follow()));
                 }
             }
-            timeout(if is_opening { FIRST_LOOK.1 } else { ROUND }, changes.changed()).await.ok();
+            keepers.rest().await;
         }
     }
-
-    /// Whether a room that has only just been listed is still to appear.
-    async fn start_keepers(
-        self: &Arc<Self>,
-        keepers: &mut Tasks<SessionId>,
-    ) -> Result<bool, StoreError> {
-        keepers.retain(|_, task| !task.is_finished());
-        let mut is_opening = false;
-        for (id, listed_at) in list::read(&self.store).await? {
-            if keepers.contains_key(&id) {
-                continue;
-            }
-            let age = self.clock.now().since(listed_at);
-            match self.room(id).await {
-                Ok(Some(room)) => drop(keepers.insert(id, spawn(Keeper::of(self.clone(), room)))),
-                Ok(None) if age > OPENING_TIME => list::set(&self.store, id, None).await?,
-                Ok(None) => is_opening |= age < ROUND,
-                Err(error) => tracing::error!(%error, "a watched room could not be loaded"),
-            }
-        }
-        Ok(is_opening)
-    }
-}
-
-type Tasks<K> = HashMap<K, AbortOnDropHandle<()>>;
-
-fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(tokio::spawn(task))
 }

@@ -193,3 +193,16 @@ async fn nothing_of_a_room_is_kept_past_its_end(store: StoreKind) {
         eventually(async || grep().unwrap().code() == Some(1)).await;
     }
 }
+
+#[tokio::test]
+async fn a_service_without_channels_says_what_it_lacks() {
+    let app = TestApp::start(StoreKind::Embedded).await;
+    let (room, [alice]) = app.room_of(live(json!({}))).await;
+    let lack = if cfg!(feature = "slim") { "[channels]" } else { "Cargo feature `slim`" };
+    let slim = json!({ "slim": { "participant": "org/agents/alice" } });
+    alice.declares(terms(slim.clone())).await.invalid("slim").says(lack);
+    app.post("join", &with(app.stranger().join_body(&room).await, slim))
+        .await
+        .invalid("slim")
+        .says(lack);
+}

@@ -41,21 +41,27 @@ impl Running {
 
     /// Waits until the process has named its URL.
     pub async fn start(command: &mut Command) -> Self {
+        let mut running = Self::until(command, "http://127.0.0.1:").await;
+        let output = running.output();
+        let (_, rest) = output.split_once("http://127.0.0.1:").unwrap();
+        let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
+        running.api = Api::new(format!("http://127.0.0.1:{port}"));
+        running
+    }
+
+    /// Waits until the process has written a line with these words.
+    pub async fn until(command: &mut Command, words: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
         let sink = || log.as_file().try_clone().unwrap();
         let child = command.stdout(sink()).stderr(sink()).spawn().unwrap();
         let mut running = Self { api: Api::new(""), child, log };
-        for _ in 0..3000 {
+        for _ in 0..60_000 {
             let output = running.output();
-            if let Some((_, rest)) =
-                output.split_once("http://127.0.0.1:").filter(|_| output.ends_with('\n'))
-            {
-                let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
-                running.api = Api::new(format!("http://127.0.0.1:{port}"));
+            if words.is_empty() || (output.contains(words) && output.ends_with('\n')) {
                 return running;
             }
             assert!(running.child.try_wait().unwrap().is_none(), "it exited: {output}");
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(Duration::from_millis(2)).await;
         }
         panic!("it did not start: {}", running.output());
     }
