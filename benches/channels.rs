@@ -171,7 +171,7 @@ impl Bench {
     }
 
     async fn absences(&self, stage: &Stage, who: Who) -> Rows {
-        let (mut removals, mut deletes) = (Vec::new(), Vec::new());
+        let (mut removals, mut with_absent, mut deletes) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..3 {
             let (channel, absent) = (self.channel_of(3).await, stage.participant("absent").await);
             self.add(&channel, &absent.name).await.unwrap();
@@ -181,11 +181,16 @@ impl Bench {
             assert!(outcome.is_ok() || who == Who::Peer, "{outcome:?}");
             assert_eq!(self.manager.participants(&channel).await.unwrap().len(), 4);
             removals.push(took);
-            self.delete(&channel).await.unwrap();
+            let absent = stage.participant("absent-too").await;
+            self.add(&channel, &absent.name).await.unwrap();
+            drop(absent);
+            sleep(PAUSE).await;
+            with_absent.push(time(self.delete(&channel)).await);
             deletes.push(time(self.delete(&self.channel_of(0).await)).await);
         }
         vec![
             ("remove an offline member".into(), median(removals)),
+            ("delete a channel with an offline member".into(), median(with_absent)),
             ("delete a channel that nobody joined".into(), median(deletes)),
         ]
     }

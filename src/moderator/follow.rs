@@ -37,7 +37,7 @@ pub async fn follow(channel: Channel, mut wanted: watch::Receiver<Vec<Address>>)
             !list.iter().any(|it| it.covers(address))
                 || offline_since.get(address).is_some_and(|since| *since + OFFLINE_FOR < now)
         };
-        // Dropping an invitation withdraws it, unless it has begun.
+        // Dropping an invitation withdraws it.
         invitation.take_if(|(invitee, _)| !list.contains(invitee));
         join_all(inside.iter().filter(must_go).map(|it| channel.remove(it.address.name.clone())))
             .await;

@@ -110,13 +110,13 @@ impl Manager {
     }
 
     pub async fn delete(&self, channel: &str, proof: Option<&[u8]>) -> Result<(), Refusal> {
-        let not_found = || Refusal::NotFound(channel.into());
-        let name = self.name_to_change(channel)?.ok_or_else(not_found)?;
+        self.name_to_change(channel)?;
+        let name = name_of("channel", channel)?;
         let _turn = self.turn(Some(&name)).await;
         let entry = self.live(&name);
         let owner = entry.as_ref().and_then(|entry| entry.charter.owner.as_deref());
         self.authorize_delete((&name, channel), owner, proof).await?;
-        let entry = entry.ok_or_else(not_found)?;
+        let entry = entry.ok_or_else(|| Refusal::NotFound(channel.into()))?;
         self.erase(&name).await?;
         entry.channel.close().await;
         Ok(())

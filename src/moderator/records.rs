@@ -1,7 +1,7 @@
 //! What the manager remembers: each channel's charter, and the nonces that have been spent.
 //! With persistence, each is on disk before it counts. `migrations/README.md` lists the records.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use alloy::primitives::B256;
 use anyhow::{Context, ensure};
@@ -20,6 +20,8 @@ const CHARTERS: &str = "channel:";
 const NONCES: &str = "nonce:";
 /// Anyone can sign with a key of its own, so without a bound anyone could fill the memory.
 const MAX_NONCES: usize = 1_000_000;
+/// Past that, a channel that exists can still have this many, so a flood stops nobody else's removal.
+const RESERVED_NONCES: usize = 64;
 
 /// What a channel was created with. It never changes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,15 +36,17 @@ pub struct Charter {
 
 pub struct Records {
     disk: Option<SlimKvStore>,
-    /// The hash of a channel's name and a nonce, and the document's `not_after`.
-    nonces: Mutex<HashMap<B256, u64>>,
+    /// Half a hash of a channel's name, then half a hash of a nonce, and the document's `not_after`.
+    nonces: Mutex<BTreeMap<B256, u64>>,
 }
 
 impl Records {
     pub fn open(disk: Option<SlimKvStore>) -> anyhow::Result<(Self, HashMap<SlimName, Charter>)> {
-        let (mut charters, mut nonces) = (HashMap::new(), HashMap::new());
+        let (mut charters, mut nonces) = (HashMap::new(), BTreeMap::new());
         if let Some(disk) = &disk {
-            let format = disk.get(FORMAT.0).context("its passphrase is another")?;
+            let format = disk
+                .get(FORMAT.0)
+                .context("the passphrase is not the one that it was made with")?;
             ensure!(format.is_none_or(|it| it == FORMAT.1), "a later Anteroom wrote it: upgrade");
             disk.put(FORMAT.0, FORMAT.1)?;
             for (key, value) in disk.list_prefix(CHARTERS)? {
@@ -79,13 +83,20 @@ impl Records {
         if not_after < now {
             return Err(Refusal::Expired(document));
         }
-        let key = json::canonical_hash(&(channel, nonce));
+        let [of_channel, of_nonce] =
+            [channel.as_str(), nonce].map(|text| json::canonical_hash(&text));
+        let key = B256::from_slice(&[&of_channel[..16], &of_nonce[..16]].concat());
         {
             let mut nonces = self.nonces.lock();
             if nonces.get(&key).is_some_and(|until| now <= *until) {
                 return Err(Refusal::Used(document));
             }
-            if nonces.len() >= MAX_NONCES {
+            let first = B256::right_padding_from(&of_channel[..16]);
+            let mut its_own = nonces.range(first..).take_while(|(it, _)| it[..16] == first[..16]);
+            if nonces.len() >= MAX_NONCES
+                && (matches!(document, Document::Create)
+                    || its_own.nth(RESERVED_NONCES - 1).is_some())
+            {
                 let cause = format!("{MAX_NONCES} nonces are remembered, which is the most");
                 return Err(Refusal::UseNotRecorded(document, cause));
             }
@@ -122,5 +133,28 @@ impl Records {
         let Some(disk) = self.disk.clone() else { return Ok(()) };
         let write = move || value.map_or_else(|| disk.delete(&key), |value| disk.put(&key, &value));
         tokio::task::spawn_blocking(write).await.map_err(SlimError::of)?.map_err(SlimError::of)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flood_of_nonces_leaves_each_channel_its_reserve() {
+        let flood =
+            (0..MAX_NONCES).map(|it| (B256::left_padding_from(&it.to_be_bytes()), u64::MAX));
+        let records = Records { disk: None, nonces: Mutex::new(flood.collect()) };
+        let spend = async |document, channel: &str, nonce: usize| {
+            records
+                .spend(document, &channel.parse().unwrap(), (&nonce.to_string(), 9), 0)
+                .await
+                .is_ok()
+        };
+        assert!(!spend(Document::Create, "a/b/c", 0).await);
+        for nonce in 0..=RESERVED_NONCES {
+            assert_eq!(spend(Document::Grant, "a/b/c", nonce).await, nonce < RESERVED_NONCES);
+        }
+        assert!(spend(Document::Delete, "a/b/d", 0).await);
     }
 }

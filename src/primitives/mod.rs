@@ -13,7 +13,7 @@ pub use linked::{
     Family, LinkedWallet, SolanaAddress, SuiAddress, TronAddress, Wallets, is_same_wallet,
 };
 pub use secret::Secret;
-pub use slim::{DidKey, SlimIdentity, SlimName};
+pub use slim::{DidKey, MAX_SLIM_MEMBERS, SlimIdentity, SlimName};
 pub use time::{Clock, SystemClock, Timestamp};
 pub use wallet::{Wallet, parse_address};
 

@@ -2,6 +2,9 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+/// A SLIM node passes a message on to at most 256 subscribers, and the moderator is one.
+pub const MAX_SLIM_MEMBERS: usize = 255;
+
 const MAX_NAME_BYTES: usize = 512;
 const DID_KEY: &str = "did:key:z";
 /// The multicodec prefix of an Ed25519 public key.
@@ -81,7 +84,7 @@ super::serde_as_text!(DidKey);
 #[derive(
     Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
 )]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object with `participant` and `did`")]
 pub struct SlimIdentity {
     /// The name under which the agent is subscribed.
     pub participant: SlimName,

@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::{Admission, Change, ChannelId, Event, EventKind, Room};
 use crate::primitives::{DidKey, Invalid, SlimIdentity, SlimName, Timestamp};
 
-/// A SLIM node passes a message on to at most 256 subscribers, and the moderator is one.
-pub const MAX_SLIM_CAPACITY: u64 = 255;
 const PREFIX: &str = "room-";
 
 /// The SLIM app that moderates this service's rooms.

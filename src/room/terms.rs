@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, ops::RangeInclusive, time::Duration};
 use alloy::primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentStanding, Applicant, Application, ChannelId, Rule, slim::MAX_SLIM_CAPACITY};
+use super::{AgentStanding, Applicant, Application, ChannelId, Rule};
 use crate::{
     condition::{self, Condition, MAX_CONDITIONS, Question},
-    primitives::{Invalid, SlimName, Timestamp, Wallet, json},
+    primitives::{Invalid, MAX_SLIM_MEMBERS, SlimName, Timestamp, Wallet, json},
     receipt::Verdict,
 };
 
@@ -96,8 +96,8 @@ impl Terms {
             None => json::canonical_hash(&conditions),
         };
         let capacity = declared.capacity.unwrap_or(DEFAULT_CAPACITY);
-        if slim_channel.is_some() && capacity > MAX_SLIM_CAPACITY {
-            let reason = format!("must be at most {MAX_SLIM_CAPACITY} in a room with `slim`");
+        if slim_channel.is_some() && capacity > MAX_SLIM_MEMBERS as u64 {
+            let reason = format!("must be at most {MAX_SLIM_MEMBERS} in a room with `slim`");
             return Err(Invalid::field("capacity", reason));
         }
         let lifetime = declared.expires_in_secs.unwrap_or(DEFAULT_LIFETIME_SECS);

@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Address, Host, Member, SlimError,
-    session::{Broken, Failure, Session},
+    session::{Broken, Failure, Pace, Session},
 };
-use crate::primitives::SlimName;
+use crate::primitives::{MAX_SLIM_MEMBERS, SlimName};
 
 /// MLS holds the token with which each member joined, and cannot change a group once one of them
 /// has expired. SLIM's tokens live an hour.
@@ -20,8 +20,6 @@ const MAX_AGE: Duration = Duration::from_mins(55);
 /// An invitee can make MLS fail on purpose, but not have the keys replaced more often than this.
 const MIN_AGE: Duration = Duration::from_mins(1);
 const MAX_WAITING: usize = 1024;
-/// A SLIM node passes a message on to at most 256 subscribers, and the moderator is one.
-const MAX_MEMBERS: usize = 255;
 const TRIES_TO_CARRY_OVER: u32 = 3;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -30,12 +28,14 @@ pub enum ChangeError {
     AlreadyMember,
     #[error("participant not found in group")]
     NotMember,
-    #[error("no answer: it is offline, or its identity is not trusted")]
+    #[error("no answer: it or the SLIM node is offline, or a key is not trusted")]
     NoAnswer,
-    #[error("the channel has {MAX_MEMBERS} participants, which is the most")]
+    #[error("the channel has {MAX_SLIM_MEMBERS} participants, which is the most")]
     Full,
     #[error("{MAX_WAITING} changes are waiting already")]
     Busy,
+    #[error("it was removed meanwhile")]
+    Withdrawn,
     #[error("the channel has been deleted")]
     Closed,
     #[error(transparent)]
@@ -49,6 +49,16 @@ struct Invitation {
     tries_left: u32,
     /// `None` for a member of the session before.
     reply: Option<Reply>,
+}
+
+impl Invitation {
+    fn is_withdrawn(&self) -> bool {
+        self.reply.as_ref().is_some_and(Reply::is_closed)
+    }
+
+    fn end(self, outcome: Result<(), ChangeError>) {
+        self.reply.map(|reply| reply.send(outcome));
+    }
 }
 
 /// Dropping the last one leaves the channel as it is, for a later start to restore.
@@ -85,7 +95,7 @@ impl Channel {
             session,
             invitations: invitations.1,
             removals: removals.1,
-            postponed: VecDeque::new(),
+            waiting: VecDeque::new(),
             members: members.0,
             closing: closing.clone(),
         };
@@ -137,8 +147,8 @@ struct Queue {
     session: Option<Box<Session>>,
     invitations: mpsc::Receiver<Invitation>,
     removals: mpsc::Receiver<(SlimName, Reply)>,
-    /// Invitations that have another try, behind the new ones.
-    postponed: VecDeque<Invitation>,
+    /// In order. One that has another try goes to the back.
+    waiting: VecDeque<Invitation>,
     members: watch::Sender<Vec<Member>>,
     closing: CancellationToken,
 }
@@ -146,7 +156,8 @@ struct Queue {
 impl Queue {
     async fn run(mut self) {
         loop {
-            let has_postponed = !self.postponed.is_empty();
+            let is_any_waiting = !self.waiting.is_empty();
+            let wants_roll_call = self.session.as_ref().is_some_and(|it| it.wants_roll_call());
             let event = async { Some(self.session.as_mut()?.next().await) };
             // The work is boxed, so that an idle channel stays small.
             tokio::select! {
@@ -158,9 +169,10 @@ impl Queue {
                     self.publish();
                     reply.send(removed).ok();
                 }
-                Some(invitation) = self.invitations.recv() => Box::pin(self.try_once(invitation)).await,
-                () = async {}, if has_postponed => {
-                    let invitation = self.postponed.pop_front().expect("there is one");
+                () = async {}, if wants_roll_call => Box::pin(self.expel_the_stale()).await,
+                Some(invitation) = self.invitations.recv() => self.enqueue(invitation),
+                () = async {}, if is_any_waiting => {
+                    let invitation = self.waiting.pop_front().expect("there is one");
                     Box::pin(self.try_once(invitation)).await;
                 }
                 Some(event) = event => {
@@ -174,48 +186,82 @@ impl Queue {
         }
     }
 
+    fn enqueue(&mut self, invitation: Invitation) {
+        if self.waiting.len() < MAX_WAITING {
+            self.waiting.push_back(invitation);
+        } else {
+            invitation.end(Err(ChangeError::Busy));
+        }
+    }
+
+    /// A removal overtakes an earlier add of the same name, and so has to withdraw it.
     async fn remove(&mut self, name: &SlimName) -> Result<(), ChangeError> {
+        while let Ok(invitation) = self.invitations.try_recv() {
+            self.enqueue(invitation);
+        }
         let address = self.everyone().into_iter().map(|it| it.address).find(|it| it.name == *name);
-        let address = address.ok_or(ChangeError::NotMember)?;
+        if let Some(address) = &address {
+            self.expel(address).await;
+        }
+        let (withdrawn, others): (VecDeque<_>, _) =
+            self.waiting.drain(..).partition(|it| it.invitee.name == *name);
+        self.waiting = others;
+        let was_known = address.is_some() || !withdrawn.is_empty();
+        withdrawn.into_iter().for_each(|it| it.end(Err(ChangeError::Withdrawn)));
+        if was_known { Ok(()) } else { Err(ChangeError::NotMember) }
+    }
+
+    /// They would go on speaking under keys that a removed member may hold.
+    async fn expel_the_stale(&mut self) {
+        let Some(session) = &mut self.session else { return };
+        match session.call_roll().await {
+            Err(cause) => self.replace_session(cause).await,
+            Ok(stale) => {
+                for address in stale {
+                    let (channel, member) = (&self.name, &address.name);
+                    tracing::warn!(%channel, %member, "a member cannot follow the keys, and is removed: it may not trust another");
+                    self.expel(&address).await;
+                }
+            }
+        }
+        self.publish();
+    }
+
+    async fn expel(&mut self, address: &Address) {
         self.replace_if_old().await;
         if let Some(session) = &mut self.session
-            && session.members().iter().any(|member| member.address == address)
-            && let Err(cause) = session.remove(&address).await
+            && session.members().iter().any(|member| member.address == *address)
+            && let Err(cause) = session.remove(address).await
         {
             self.replace_session(cause).await;
         }
-        self.postponed.retain(|it| it.reply.is_some() || it.invitee != address);
-        Ok(())
     }
 
     async fn try_once(&mut self, mut invitation: Invitation) {
-        if invitation.reply.as_ref().is_some_and(Reply::is_closed) {
+        if invitation.is_withdrawn() {
             return;
         }
-        let invited = self.invite(&invitation.invitee).await;
+        let invited = self.invite(&invitation).await;
         invitation.tries_left = invitation.tries_left.saturating_sub(1);
         if matches!(invited, Err(ChangeError::NoAnswer)) && invitation.tries_left > 0 {
-            self.postponed.push_back(invitation);
+            self.waiting.push_back(invitation);
             return self.publish();
         }
         self.publish();
-        match (invitation.reply, invited) {
-            (Some(reply), invited) => drop(reply.send(invited)),
-            (None, Ok(())) => {}
-            (None, Err(error)) => {
-                let (channel, member) = (&self.name, &invitation.invitee.name);
-                tracing::warn!(%channel, %member, %error, "a member was lost when the keys were replaced");
-            }
+        if let (None, Err(error)) = (&invitation.reply, &invited) {
+            let (channel, member) = (&self.name, &invitation.invitee.name);
+            tracing::warn!(%channel, %member, %error, "a member was lost when the keys were replaced");
         }
+        invitation.end(invited);
     }
 
-    async fn invite(&mut self, invitee: &Address) -> Result<(), ChangeError> {
-        let everyone = self.everyone();
+    async fn invite(&mut self, invitation: &Invitation) -> Result<(), ChangeError> {
+        let (invitee, everyone) = (&invitation.invitee, self.everyone());
         let is_inside = everyone.iter().any(|it| it.address.name == invitee.name);
         if is_inside || invitee.name == self.host.address.name {
             return Err(ChangeError::AlreadyMember);
         }
-        if everyone.len() >= MAX_MEMBERS {
+        if everyone.len() >= MAX_SLIM_MEMBERS {
             return Err(ChangeError::Full);
         }
         self.replace_if_old().await;
@@ -226,8 +272,12 @@ impl Queue {
                 self.session.insert(Box::new(session.map_err(ChangeError::Slim)?))
             }
         };
-        let is_hurried = || !self.removals.is_empty() || self.closing.is_cancelled();
-        let cause = match session.invite(invitee, is_hurried).await {
+        let pace = || match invitation.is_withdrawn() || self.closing.is_cancelled() {
+            true => Pace::Withdrawn,
+            false if self.removals.is_empty() => Pace::Usual,
+            false => Pace::Hurried,
+        };
+        let cause = match session.invite(invitee, pace).await {
             Ok(()) => return Ok(()),
             Err(Failure::Refused(ChangeError::Slim(error))) if session.age() > MIN_AGE => {
                 Broken(error.to_string())
@@ -251,7 +301,7 @@ impl Queue {
             tracing::info!(channel = %self.name, cause, "a channel's session is replaced");
         }
         for invitee in stayers {
-            self.postponed.push_front(Invitation {
+            self.waiting.push_front(Invitation {
                 invitee,
                 tries_left: TRIES_TO_CARRY_OVER,
                 reply: None,
@@ -267,7 +317,7 @@ impl Queue {
     }
 
     fn everyone(&self) -> Vec<Member> {
-        let carried = self.postponed.iter().filter(|it| it.reply.is_none());
+        let carried = self.waiting.iter().filter(|it| it.reply.is_none());
         let carried = carried.map(|it| Member { address: it.invitee.clone(), is_online: false });
         self.session.iter().flat_map(|it| it.members()).cloned().chain(carried).collect()
     }

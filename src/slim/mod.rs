@@ -11,6 +11,7 @@ mod node;
 mod relay;
 mod screen;
 mod session;
+mod steps;
 
 use slim_datapath::api::ProtoName;
 

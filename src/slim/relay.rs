@@ -69,6 +69,9 @@ async fn link(mut library: TcpStream, node: String) -> io::Result<()> {
         }
     };
     let mut node = (|| TcpStream::connect(&node)).retry(REDIAL).notify(tell).await?;
+    if is_told {
+        tracing::info!("the SLIM node is reached");
+    }
     library.set_nodelay(true)?;
     node.set_nodelay(true)?;
     let ((from_library, to_library), (from_node, to_node)) = (library.split(), node.split());

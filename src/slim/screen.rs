@@ -4,10 +4,15 @@
 //! key could rejoin in a member's place, or strike a member off the roster and leave it its keys.
 //! So a command counts only if it is from a member or the invitee, and speaks for its sender alone.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use prost::Message;
 use serde_json::Value;
-use slim_auth::{identity_claims::IdentityClaims, traits::Verifier};
+use slim_auth::{identity_claims::IdentityClaims, traits::Verifier, utils::verify_header_aad};
 use slim_datapath::{
-    api::{CommandPayload, ProtoMessage, ProtoName, ProtoSessionMessageType as Kind},
+    api::{
+        CommandPayload, HeaderIntegrityAad, ProtoMessage, ProtoName,
+        ProtoSessionMessageType as Kind,
+    },
     messages::utils::{LEAVE_REPLY_SENT, LEAVING_SESSION},
 };
 use slim_session::name_id::app_id;
@@ -17,7 +22,7 @@ use super::{Address, Trust};
 /// Without it, whoever overhears a reply could put its own key package in.
 const PAYLOAD_SIGNATURE: &str = "slim-payload-sig";
 
-/// Whether `sender`, whose name the message bears, may say this. The library checks the signatures.
+/// Whether `sender`, whose name the message bears, may say this.
 pub fn passes(message: &ProtoMessage, sender: &Address, trust: &Trust) -> bool {
     let kind = message.get_session_message_type();
     if !kind.is_command_message() {
@@ -31,7 +36,7 @@ pub fn passes(message: &ProtoMessage, sender: &Address, trust: &Trust) -> bool {
     };
     let named = message.extract_command_payload().ok().and_then(|it| subject_of(kind, it));
     let speaks_for_itself = match kind {
-        Kind::DiscoveryReply | Kind::GroupAck | Kind::Heartbeat => true,
+        Kind::DiscoveryReply | Kind::GroupAck | Kind::GroupNack | Kind::Heartbeat => true,
         Kind::JoinReply | Kind::RejoinRequest | Kind::UpdateParticipantState => is_sender(named),
         Kind::LeaveRequest => {
             message.contains_metadata(LEAVING_SESSION)
@@ -41,7 +46,13 @@ pub fn passes(message: &ProtoMessage, sender: &Address, trust: &Trust) -> bool {
     };
     let is_signed_whole =
         message.contains_metadata(PAYLOAD_SIGNATURE) || matches!(trust, Trust::Configured(_));
-    speaks_for_itself && is_signed_whole && holder_id(message, trust) == Some(source.id())
+    // Without MLS the library lets a wrong signature pass. These are too many, and change no roster.
+    let is_routine = matches!(kind, Kind::GroupAck | Kind::Heartbeat | Kind::DiscoveryReply);
+    let is_by_holder = |holder: IdentityClaims| {
+        app_id(&holder.subject) == source.id()
+            && (is_routine || is_signed_by(message, &holder).is_some())
+    };
+    speaks_for_itself && is_signed_whole && holder(message, trust).is_some_and(is_by_holder)
 }
 
 /// The participant that a command is about.
@@ -55,8 +66,25 @@ fn subject_of(kind: Kind, payload: &CommandPayload) -> Option<&ProtoName> {
     }
 }
 
-/// The id that belongs to the identity in the message's token.
-fn holder_id(message: &ProtoMessage, trust: &Trust) -> Option<u128> {
-    let claims: Value = trust.try_get_claims(message.get_identity()).ok()?;
-    Some(app_id(&IdentityClaims::from_json(&claims).ok()?.subject))
+/// Whose token the message carries.
+fn holder(message: &ProtoMessage, trust: &Trust) -> Option<IdentityClaims> {
+    IdentityClaims::from_json(&trust.try_get_claims::<Value>(message.get_identity()).ok()?).ok()
+}
+
+fn is_signed_by(message: &ProtoMessage, holder: &IdentityClaims) -> Option<()> {
+    let session = message.get_session_header();
+    let signed = HeaderIntegrityAad {
+        version: 1,
+        source: Some(message.get_source()),
+        destination: Some(message.get_dst()),
+        identity: message.get_identity(),
+        session_type: session.session_type,
+        session_message_type: session.session_message_type,
+        session_id: session.session_id,
+        message_id: session.message_id,
+        payload_type: String::new(),
+    };
+    let signature = message.get_slim_header().e2e_header_sig.as_ref()?;
+    let key = BASE64_STANDARD.decode(&holder.public_key).ok()?;
+    verify_header_aad(&signed.encode_to_vec(), signature, &key).ok()
 }

@@ -26,12 +26,13 @@ use super::{
     Address, ChangeError, Host, Member, SlimError,
     host::{OPENED_AT, Traffic},
     screen,
+    steps::Steps,
 };
 use crate::primitives::SlimName;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// For an invitee that has answered once. Given up, it is left with half a session.
-const PATIENCE_WITH_JOINER: Duration = Duration::from_secs(3);
+const PATIENCE_WITH_JOINER: Duration = Duration::from_secs(2);
 /// While a removal waits, an invitee has this share of its time.
 const HASTE: u32 = 5;
 const TICK: Duration = Duration::from_millis(50);
@@ -56,6 +57,14 @@ pub enum Failure {
     Broken(Broken),
 }
 
+#[derive(PartialEq)]
+pub enum Pace {
+    Usual,
+    /// A removal is waiting.
+    Hurried,
+    Withdrawn,
+}
+
 /// An invitation, up to its welcome.
 struct Call {
     invitee: Address,
@@ -63,6 +72,7 @@ struct Call {
     request: Option<MessageContext>,
     since: Instant,
     has_answered: bool,
+    is_withdrawn: bool,
 }
 
 pub struct Session {
@@ -72,10 +82,16 @@ pub struct Session {
     events: AppChannelReceiver,
     traffic: Traffic,
     members: Vec<Member>,
-    /// The commands that want acknowledging, and when we do that ourselves.
-    steps: VecDeque<(u32, Instant)>,
+    steps: Steps,
+    /// Members who have left a commit unanswered, and have not been heard from since.
+    silent: Vec<Address>,
+    /// Members who are there, but are not on the present keys.
+    stale: Vec<Address>,
+    wants_roll_call: bool,
     call: Option<Call>,
     is_changing: bool,
+    /// Requests to rejoin or leave, which would overtake a change. One goes in after each change.
+    held: VecDeque<ProtoMessage>,
     /// Members who have asked to leave, until the keys have been rotated for it.
     leavers: Vec<Address>,
     /// Unanswered ones. An agent that has missed its farewell takes no new invitation.
@@ -98,9 +114,13 @@ impl Session {
             events,
             traffic,
             members: Vec::new(),
-            steps: VecDeque::new(),
+            steps: Steps::default(),
+            silent: Vec::new(),
+            stale: Vec::new(),
+            wants_roll_call: false,
             call: None,
             is_changing: false,
+            held: VecDeque::new(),
             leavers: Vec::new(),
             farewells: HashMap::new(),
             next_tick: Instant::now() + PATIENCE,
@@ -128,16 +148,26 @@ impl Session {
     pub async fn invite(
         &mut self,
         invitee: &Address,
-        is_hurried: impl Fn() -> bool,
+        pace: impl Fn() -> Pace,
     ) -> Result<(), Failure> {
         self.repeat_farewell(&invitee.name).await.map_err(Failure::Broken)?;
         let started = self.controller.invite_participant(&invitee.to_proto()).await;
         let since = Instant::now();
-        self.call =
-            Some(Call { invitee: invitee.clone(), request: None, since, has_answered: false });
-        let ended = self.see_through(started, is_hurried).await;
+        self.call = Some(Call {
+            invitee: invitee.clone(),
+            request: None,
+            since,
+            has_answered: false,
+            is_withdrawn: false,
+        });
+        let ended = self.see_through(started, pace).await;
         self.call = None;
-        match ended.map_err(Failure::Broken)? {
+        let ended = ended.map_err(Failure::Broken)?;
+        // It has not taken the keys, as when it does not trust one of the members.
+        if let Some(joiner) = self.silent.iter().find(|it| invitee.covers(it)).cloned() {
+            self.remove(&joiner).await.map_err(Failure::Broken)?;
+        }
+        match ended {
             _ if self.members.iter().any(|it| invitee.covers(&it.address)) => {
                 self.farewells.remove(&invitee.name);
                 Ok(())
@@ -154,13 +184,31 @@ impl Session {
     pub async fn remove(&mut self, member: &Address) -> Result<(), Broken> {
         let started = self.controller.remove_participant(&member.to_proto()).await;
         // Here the roster is not enough: the library strikes a member off even if MLS then fails.
-        self.see_through(started, || false).await?.map_err(|error| Broken(error.to_string()))?;
-        self.leavers.retain(|leaver| leaver != member);
+        self.see_through(started, || Pace::Usual)
+            .await?
+            .map_err(|error| Broken(error.to_string()))?;
+        for list in [&mut self.leavers, &mut self.silent, &mut self.stale] {
+            list.retain(|it| it != member);
+        }
         Ok(())
+    }
+
+    pub fn wants_roll_call(&self) -> bool {
+        self.wants_roll_call
+    }
+
+    /// The members who are there, and could not follow a commit. A member does not say so: it goes
+    /// on with old keys. But it does object when the moderator announces a later epoch.
+    pub async fn call_roll(&mut self) -> Result<Vec<Address>, Broken> {
+        self.wants_roll_call = false;
+        let started = self.controller.rejoin().await;
+        self.wants_roll_call |= self.see_through(started, || Pace::Usual).await?.is_err();
+        Ok(std::mem::take(&mut self.stale))
     }
 
     pub async fn close(mut self) {
         self.is_changing = true;
+        self.steps = Steps::default();
         self.controller.close().ok();
         let give_up = Instant::now() + STUCK;
         while Instant::now() < give_up && self.tend().await.is_ok() {}
@@ -169,7 +217,7 @@ impl Session {
     async fn see_through(
         &mut self,
         started: Result<CompletionHandle, SessionError>,
-        is_hurried: impl Fn() -> bool,
+        pace: impl Fn() -> Pace,
     ) -> Result<Result<(), SessionError>, Broken> {
         let mut change = started.map_err(|error| Broken(error.to_string()))?;
         let give_up = Instant::now() + STUCK;
@@ -179,16 +227,30 @@ impl Session {
             tokio::select! {
                 biased;
                 ended = &mut change => break ended,
-                event = self.next() => self.handle(event).await?,
+                event = self.next() => {
+                    self.call.iter_mut().for_each(|call| call.is_withdrawn = pace() == Pace::Withdrawn);
+                    self.handle(event).await?;
+                }
             }
             if give_up < Instant::now() {
                 return Err(Broken("a change did not end".into()));
             }
-            self.end_overdue_call(is_hurried()).await;
+            self.end_overdue_call(pace() == Pace::Hurried).await;
         };
         self.is_changing = false;
+        self.take_stock().await.map(|()| ended)
+    }
+
+    async fn take_stock(&mut self) -> Result<(), Broken> {
+        let is_off_roster = |it: &Address| self.members.iter().all(|m| m.address != *it);
+        if self.leavers.iter().any(is_off_roster) {
+            return Err(Broken("a member left, and the keys were not rotated".into()));
+        }
         self.look_at_roster().await;
-        Ok(ended)
+        if let Some(request) = self.held.pop_front() {
+            self.let_in(request).await;
+        }
+        Ok(())
     }
 
     async fn end_overdue_call(&mut self, is_hurried: bool) {
@@ -196,13 +258,17 @@ impl Session {
         let patience = if call.has_answered { PATIENCE_WITH_JOINER } else { PATIENCE };
         let is_overdue =
             call.since.elapsed() > if is_hurried { patience / HASTE } else { patience };
-        if let Some(request) = call.request.take_if(|_| is_overdue) {
-            let ctx = Box::new(ErrorPayload::new("no answer".into(), Some(request)));
-            self.controller
-                .on_error_message_from_slim(SessionError::SlimSendFailure { ctx })
-                .await
-                .ok();
+        if let Some(request) = call.request.take_if(|_| is_overdue || call.is_withdrawn) {
+            self.give_up(request).await;
         }
+    }
+
+    async fn give_up(&self, command: MessageContext) {
+        let ctx = Box::new(ErrorPayload::new("no answer".into(), Some(command)));
+        self.controller
+            .on_error_message_from_slim(SessionError::SlimSendFailure { ctx })
+            .await
+            .ok();
     }
 
     async fn repeat_farewell(&mut self, name: &SlimName) -> Result<(), Broken> {
@@ -223,7 +289,7 @@ impl Session {
 
     /// It loses nothing if it is cancelled.
     pub async fn next(&mut self) -> Event {
-        let step_due = self.steps.front().map(|(_, due)| *due);
+        let step_due = self.steps.next_due();
         loop {
             // In this order a command is noted before its answer, and a flood stops no clock.
             return tokio::select! {
@@ -245,11 +311,7 @@ impl Session {
             Event::Tick if self.is_changing => self.next_tick = Instant::now() + TICK,
             Event::Tick => {
                 self.next_tick = Instant::now() + PATIENCE;
-                let is_off_roster = |it: &Address| self.members.iter().all(|m| m.address != *it);
-                if self.leavers.iter().any(is_off_roster) {
-                    return Err(Broken("a member left, and the keys were not rotated".into()));
-                }
-                self.look_at_roster().await;
+                self.take_stock().await?;
             }
             Event::Ended => return Err(Broken("the session has ended".into())),
         }
@@ -277,9 +339,16 @@ impl Session {
             | Kind::GroupClose
             | Kind::RejoinReply
             | Kind::UpdateParticipantState) => {
-                let is_for_nobody = kind == Kind::GroupClose && self.members.is_empty();
-                let patience = if is_for_nobody { Duration::ZERO } else { PATIENCE };
-                self.steps.push_back((sent.get_id(), Instant::now() + patience));
+                let patience = match kind {
+                    Kind::GroupClose if self.members.is_empty() => Duration::ZERO,
+                    Kind::GroupWelcome => PATIENCE_WITH_JOINER,
+                    _ => PATIENCE,
+                };
+                self.steps.add(
+                    &sent,
+                    self.members.iter().filter_map(|it| it.address.id).collect(),
+                    patience,
+                );
                 if kind == Kind::GroupWelcome {
                     self.call.iter_mut().for_each(|call| call.request = None);
                 }
@@ -309,13 +378,13 @@ impl Session {
         let sender = match kind {
             // The library panics at a reply that it does not expect.
             Kind::DiscoveryReply | Kind::JoinReply => {
-                let is_awaited =
-                    |call: &&Call| call.request.as_ref().is_some_and(|it| it.message_id == id);
+                let is_awaited = |call: &&Call| {
+                    !call.is_withdrawn
+                        && call.request.as_ref().is_some_and(|it| it.message_id == id)
+                };
                 call.filter(is_awaited).map(|call| &call.invitee)
             }
             Kind::GroupAck => member.or(call.map(|call| &call.invitee)),
-            // They would overtake the change. Their sender asks again.
-            Kind::RejoinRequest | Kind::LeaveRequest if self.is_changing => None,
             _ => member,
         };
         let Some(sender) =
@@ -323,6 +392,19 @@ impl Session {
         else {
             return;
         };
+        self.silent.retain(|it| *it != sender);
+        match kind {
+            Kind::GroupAck => self.steps.note_answer(id, source.id()),
+            Kind::GroupNack if self.stale.contains(&sender) => return,
+            Kind::GroupNack => return self.stale.push(sender),
+            _ => {}
+        }
+        if self.is_changing && matches!(kind, Kind::RejoinRequest | Kind::LeaveRequest) {
+            if self.held.iter().all(|it| it.get_source() != source) {
+                self.held.push_back(message);
+            }
+            return;
+        }
         self.controller.on_message_from_slim(message).await.ok();
         match (kind, &mut self.call) {
             (Kind::DiscoveryReply, Some(call)) if !call.has_answered => {
@@ -335,13 +417,21 @@ impl Session {
 
     /// The library ignores an acknowledgement that it has had, or no longer wants.
     async fn acknowledge_for_all(&mut self) {
-        let Some((id, _)) = self.steps.pop_front() else { return };
-        let roster = self.controller.participants_list().await.unwrap_or_default();
-        // Its own name too, since the library waits for one answer even where nobody is.
-        for member in
-            roster.into_iter().map(|(name, _)| name).chain([self.controller.source().clone()])
-        {
-            self.answer(Kind::GroupAck, id, member).await;
+        let Some(step) = self.steps.pop_due() else { return };
+        let command = step.command.clone();
+        // A session that is closing takes nothing more from its app.
+        if command.get_session_message_type() == Kind::GroupClose {
+            return self.give_up(command).await;
+        }
+        for (member, _) in self.controller.participants_list().await.unwrap_or_default() {
+            let missing = Address::of(&member)
+                .filter(|it| step.lacks_answer_of(&member) && *it != self.host.address);
+            if let Some(missing) = missing.filter(|it| !self.silent.contains(it)) {
+                self.silent.push(missing);
+                self.wants_roll_call |=
+                    command.get_session_message_type() == Kind::GroupUpdate && self.is_encrypted();
+            }
+            self.answer(Kind::GroupAck, command.message_id, member).await;
         }
     }
 

@@ -83,7 +83,7 @@ impl ManagerConfig {
 
     pub fn parse(text: &str) -> Result<Self> {
         let config: Self = yaml::read(text)?;
-        config.slim_connection.validate().context("`slim-connection` cannot be used")?;
+        config.ensure_sound_connection()?;
         ensure!(config.audience.as_deref() != Some(""), "`audience` is empty: leave it out");
         for (key, auth) in
             [("auth", Some(&config.auth)), ("approval-auth", config.approval_auth.as_ref())]
@@ -95,8 +95,11 @@ impl ManagerConfig {
         }
         if let Some(it) = &config.persistence {
             ensure!(
-                it.insecure == it.encryption_passphrase.is_none()
-                    && it.encryption_passphrase.as_deref() != Some(""),
+                it.encryption_passphrase.as_deref() != Some(""),
+                "`persistence.encryption-passphrase` is empty"
+            );
+            ensure!(
+                it.insecure == it.encryption_passphrase.is_none(),
                 "`persistence` needs either an `encryption-passphrase` or `insecure: true`"
             );
         }
@@ -122,6 +125,22 @@ impl ManagerConfig {
     pub(super) fn has_local_node(&self) -> bool {
         Url::parse(&self.slim_connection.endpoint)
             .is_ok_and(|url| url.scheme() == "unix" || is_loopback(&url))
+    }
+
+    fn ensure_sound_connection(&self) -> Result<()> {
+        let connection = &self.slim_connection;
+        connection.validate().context("`slim-connection` cannot be used")?;
+        let is_plain = match connection.endpoint.split_once("://") {
+            Some(("http" | "ws" | "unix", _)) => true,
+            Some(("https" | "wss", _)) => false,
+            _ => bail!("`slim-connection.endpoint` must be a URL such as http://127.0.0.1:46357"),
+        };
+        // If the two disagree, the library goes without TLS.
+        ensure!(
+            is_plain == connection.tls_setting.insecure,
+            "`slim-connection.tls.insecure` must be {is_plain}, to agree with the scheme of `endpoint`"
+        );
+        Ok(())
     }
 
     fn ensure_sound_channels(&self) -> Result<()> {

@@ -31,6 +31,8 @@ use crate::{
     store::{Lease, Store},
 };
 
+const USUAL_START: Duration = Duration::from_secs(5);
+
 /// A manager that has its socket and its files, and is ready to run.
 pub struct ChannelManager {
     pub address: SocketAddr,
@@ -43,6 +45,7 @@ pub struct ChannelManager {
     approval_credentials: Credentials,
     storage: Option<Storage>,
     room_storage: Option<Storage>,
+    lock: Option<fs::File>,
     records: (Records, HashMap<SlimName, Charter>),
     clock: Arc<dyn Clock>,
 }
@@ -70,8 +73,9 @@ impl Config {
 impl ChannelManager {
     pub async fn bind(config: ManagerConfig, clock: Arc<dyn Clock>) -> Result<Self> {
         let name = &config.local_name;
-        let mut credentials =
-            Credentials::new(&config.auth, name).await.context("`auth` cannot be used")?;
+        let mut credentials = Credentials::new(&config.auth, name)
+            .await
+            .context("`auth` cannot be used (`private_key` is PEM, `trusted_keys` a JWKS)")?;
         let approval_auth = config.approval_auth.as_ref().unwrap_or(&config.auth);
         let approval_credentials =
             Credentials::new(approval_auth, &name.suffixed("approval")).await;
@@ -81,8 +85,9 @@ impl ChannelManager {
         let server = Server::bind(config.listen()?, &config.api_server).await?;
 
         let unusable = "the state in `persistence.path` cannot be used";
-        let (storage, room_storage) =
-            config.persistence.as_ref().map(open).transpose().context(unusable)?.unzip();
+        let opened = config.persistence.as_ref().map(open).transpose().context(unusable)?;
+        let (lock, storages) = opened.unzip();
+        let (storage, room_storage) = storages.unzip();
         let records =
             Records::open(storage.as_ref().map(|it| it.records.clone())).context(unusable)?;
         if let Some(storage) = &storage {
@@ -105,6 +110,7 @@ impl ChannelManager {
             approval_credentials,
             storage,
             room_storage,
+            lock,
             records,
             clock,
         })
@@ -118,7 +124,8 @@ impl ChannelManager {
     ) -> Result<()> {
         // Rooms whose channels follow nothing must not go on.
         let _stops_the_rest = stop.clone().drop_guard();
-        let Self { config, credentials, clock, records: (records, charters), .. } = self;
+        let Self { config, credentials, clock, lock: _lock, records: (records, charters), .. } =
+            self;
         let (name, room_channels) = (&config.local_name, Arc::<RoomChannels>::default());
         let start = async {
             let node = Arc::new(Node::connect(&config.slim_connection).await?);
@@ -139,8 +146,15 @@ impl ChannelManager {
             };
             anyhow::Ok((node, Manager::start(parts).await?))
         };
+        let slow = AbortOnDropHandle::new(tokio::spawn(async {
+            tokio::time::sleep(USUAL_START).await;
+            tracing::warn!(
+                "the channel manager is waiting for its SLIM node: see `slim-connection`"
+            );
+        }));
         let Some(started) = stop.run_until_cancelled(start).await else { return Ok(()) };
         let (node, manager) = started.context("the channel manager cannot use its SLIM node")?;
+        drop(slow);
         let did = credentials.did().map(tracing::field::display);
         tracing::info!(address = %self.address, %name, did, "the channel manager is listening");
 
@@ -183,8 +197,8 @@ impl ChannelManager {
     }
 }
 
-/// The files of the API's channels, and of the rooms'.
-fn open(persistence: &Persistence) -> Result<(Storage, Storage)> {
+/// A lock on the directory, and the files of the API's channels and of the rooms'.
+fn open(persistence: &Persistence) -> Result<(fs::File, (Storage, Storage))> {
     let directory = persistence.path.join("anteroom");
     let is_foreign = |file: fs::DirEntry| file.file_name().to_string_lossy().starts_with("slim-");
     ensure!(
@@ -192,6 +206,8 @@ fn open(persistence: &Persistence) -> Result<(Storage, Storage)> {
         "SLIM's own channel manager wrote it, and its channels cannot be taken over. Give an empty directory"
     );
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+    let lock = fs::File::open(&directory)?;
+    lock.try_lock().ok().context("another process is using it")?;
     let open = |name| Storage::open(&directory, name, persistence.passphrase().as_ref());
-    Ok((open("api")?, open("rooms")?))
+    Ok((lock, (open("api")?, open("rooms")?)))
 }

@@ -46,7 +46,11 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T> {
     for (pointer, key) in &places {
         if let Some(Value::String(text)) = settings.pointer_mut(pointer) {
             let resolved = ConfigResolver::new().resolve_str(text);
-            *text = resolved.with_context(|| format!("`{key}` cannot be resolved"))?;
+            *text = resolved.with_context(|| {
+                format!(
+                    "`{key}` must name a variable as ${{env:NAME}}, or a file as ${{file:PATH}}"
+                )
+            })?;
             // The library panics at a key file that it cannot read.
             if key.ends_with(".file") {
                 std::fs::read_to_string(&text)

@@ -24,6 +24,10 @@ async fn a_setting_works_or_stops_the_start_by_name() {
     let rows = [
         (json!({ "require-signature": true }), "require-signature"),
         (json!({ "local-name": "manager" }), "`local-name`"),
+        (
+            json!({ "slim-connection": { "endpoint": "https://127.0.0.1:1", "tls": { "insecure": true } } }),
+            "`slim-connection.tls.insecure`",
+        ),
         (json!({ "audience": "" }), "`audience`"),
         (json!({ "operators": ["did:web:example.org"] }), "`operators[0]`"),
         (json!({ "auth": { "type": "shared_secret", "secret": "short" } }), "`auth`"),
@@ -111,9 +115,17 @@ async fn a_file_as_people_save_it_is_read() {
 
     let manual = std::fs::read_to_string(tools::root().join("docs/channels.md")).unwrap();
     let sample = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    let (directory, key) = (stage.directory.path(), key());
-    stage.file("manager.pem", &key.pem);
-    stage.file("trusted.json", key.auth(&[])["trusted_keys"]["data"].as_str().unwrap());
+    let directory = stage.directory.path();
+    let make_keys = manual.split("```sh\n").nth(2).unwrap().split("```").next().unwrap();
+    assert!(
+        with_tools("sh")
+            .args(["-ec", make_keys])
+            .current_dir(directory)
+            .status()
+            .await
+            .unwrap()
+            .success()
+    );
     let sample = sample.replace("http://127.0.0.1:46357", &stage.node.url).replace(":10356", ":0");
     let mut command = anteroom(&["channel-manager"]);
     stage.file("config.yaml", sample);

@@ -13,8 +13,12 @@ use slim_session::name_id::app_id;
 
 use super::stage::*;
 
-/// Sends the moderator of `member`'s channel a request that `signer` has properly signed.
-async fn ask_to_leave(member: &Participant, signer: &AuthProvider, source: ProtoName) {
+/// Sends the moderator of `member`'s channel a request that `signer` has signed.
+async fn ask_to_leave(
+    member: &Participant,
+    (token_of, signer): (&AuthProvider, &AuthProvider),
+    source: ProtoName,
+) {
     let (kind, payload) =
         (Kind::LeaveRequest, CommandPayload::builder().leave_request().as_content());
     let session = member.session.borrow().clone().unwrap();
@@ -25,7 +29,7 @@ async fn ask_to_leave(member: &Participant, signer: &AuthProvider, source: Proto
         version: 1,
         source: Some(source.clone()),
         destination: Some(moderator.clone()),
-        identity: signer.get_token().unwrap(),
+        identity: token_of.get_token().unwrap(),
         session_type: ProtoSessionType::Multicast.into(),
         session_message_type: kind.into(),
         session_id: session.id(),
@@ -59,7 +63,12 @@ async fn ask_to_leave(member: &Participant, signer: &AuthProvider, source: Proto
 #[tokio::test]
 async fn only_a_member_itself_can_leave_in_its_name() {
     let (stage, manager) = Stage::with_manager(json!({})).await;
-    let [bob, carol] = stage.lobby_of(&manager, ["bob", "carol"]).await;
+    // Without MLS the library checks least.
+    manager.create(CreateChannelRequest { mls_enabled: false, ..unsigned(LOBBY) }).await.unwrap();
+    let [bob, carol] = [stage.participant("bob").await, stage.participant("carol").await];
+    for member in [&bob, &carol] {
+        manager.add(LOBBY, &member.name, None).await.unwrap();
+    }
     let own = network::credentials("test/agents/alice", shared_secret()).await.unwrap();
     let alice = Participant::connect(
         &stage.node.url,
@@ -75,13 +84,13 @@ async fn only_a_member_itself_can_leave_in_its_name() {
     let other = network::credentials(&alice.name, shared_secret()).await.unwrap().provider;
     let hers = alice.online.app.app_name().clone();
     let like_hers = hers.clone().with_id(app_id(&other.get_id().unwrap()));
-    for source in [&hers, &like_hers] {
-        ask_to_leave(&alice, &other, source.clone()).await;
+    for (token_of, source) in [(&other, &hers), (&other, &like_hers), (&own.provider, &hers)] {
+        ask_to_leave(&alice, (token_of, &other), source.clone()).await;
     }
     assert_heard(&bob, &[&alice, &carol], &[&bob]).await;
     assert_eq!(manager.participants(LOBBY).await.unwrap(), ["alice", "bob", "carol", "manager"]);
 
     // The same command works when it is her own.
-    ask_to_leave(&alice, &own.provider, hers).await;
+    ask_to_leave(&alice, (&own.provider, &own.provider), hers).await;
     manager.await_participants(LOBBY, &["bob", "carol", "manager"]).await;
 }

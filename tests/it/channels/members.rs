@@ -76,6 +76,8 @@ async fn a_removal_overtakes_invitations_and_a_refusal_holds_up_nobody() {
     assert_refused(again.await.unwrap(), "failed to invite participant test/agents/alice");
     present.await.unwrap().unwrap();
     assert!(!absent.is_finished() && !also_absent.is_finished());
+    manager.remove(LOBBY, "test/agents/also-absent", None).await.unwrap();
+    assert!(also_absent.await.unwrap().unwrap_err().ends_with("it was removed meanwhile"));
     assert_refused(
         absent.await.unwrap(),
         &format!("failed to invite participant test/agents/absent to channel {LOBBY}: "),
@@ -159,4 +161,33 @@ async fn a_session_as_old_as_its_tokens_is_replaced_at_its_next_change() {
     })
     .await;
     assert_heard(&alice, &[&carol], &[&bob]).await;
+}
+
+#[tokio::test]
+async fn a_member_who_missed_a_rotation_rejoins_even_while_invitations_run_back_to_back() {
+    let (stage, manager) = Stage::with_manager(json!({})).await;
+    let [alice, bob] = stage.lobby_of(&manager, ["alice", "bob"]).await;
+    let carol = stage.participant("carol").await;
+    manager.add(LOBBY, &carol.name, None).await.unwrap();
+    assert!(carol.gets(true, PATIENCE).await);
+    let session = carol.session.borrow().clone().unwrap();
+    session.close_with_mode(slim_session::CloseMode::Soft).await.unwrap().await.unwrap();
+    manager.remove(LOBBY, &bob.name, None).await.unwrap();
+
+    let absent = join_all((0..9).map(|number| {
+        let manager = &manager;
+        async move { manager.add(LOBBY, &format!("test/absent/{number}"), None).await }
+    }));
+    let rejoin = async {
+        tokio::time::sleep(SILENCE).await;
+        session.rejoin().await.unwrap();
+        eventually(async || {
+            carol.say("hello").await.is_ok() && alice.hear(SILENCE).await.is_some()
+        })
+        .await;
+    };
+    tokio::select! {
+        _ = absent => panic!("the invitations have ended"),
+        () = rejoin => {}
+    }
 }

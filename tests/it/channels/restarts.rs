@@ -87,7 +87,11 @@ async fn state_that_is_not_ours_stops_the_start_and_is_kept() {
         let error = String::from_utf8(output.stderr).unwrap();
         assert!(!output.status.success() && error.contains(words), "{error}");
     }
-    assert_eq!(stage.process(stage.persistence(true)).await.1.channel_names().await, [LOBBY]);
+    let (_process, manager) = stage.process(stage.persistence(true)).await;
+    assert_eq!(manager.channel_names().await, [LOBBY]);
+    let (file, _) = stage.config_file(stage.persistence(true));
+    let second = anteroom(&["channel-manager", "--config-file"]).arg(file).output().await.unwrap();
+    assert!(String::from_utf8(second.stderr).unwrap().contains("another process"));
 }
 
 #[tokio::test]

@@ -257,6 +257,25 @@ async fn stock_participants_take_part_if_they_trust_one_anothers_keys() {
 }
 
 #[tokio::test]
+async fn a_stock_participant_that_does_not_trust_a_newcomer_is_not_left_on_old_keys() {
+    let Setting { stage, app, moderator, .. } = Setting::new().await;
+    let (room, [alice, bob, carol]) = room_of(&app, &app, ["alice", "bob", "carol"]).await;
+    let wary =
+        stage.participant_with("alice", alice.key.auth(&[moderator.did(), bob.key.did()])).await;
+    let open = bob.connects(&stage).await;
+    await_states(&app, &room, &["joined", "joined", "invited"]).await;
+
+    let newcomer = carol.connects(&stage).await;
+    await_states(&app, &room, &["invited", "joined", "joined"]).await;
+    assert!(wary.gets(false, PATIENCE).await);
+    assert_heard(&open, &[&newcomer], &[]).await;
+
+    carol.agent.leaves(&room).await.ok();
+    await_states(&app, &room, &["joined", "joined"]).await;
+    assert_heard(&open, &[&wary], &[&newcomer]).await;
+}
+
+#[tokio::test]
 async fn what_a_room_cannot_enforce_is_refused() {
     let Setting { app, moderator, stage: _stage, .. } = Setting::new().await;
     let (room, [alice]) = room_of(&app, &app, ["alice"]).await;
