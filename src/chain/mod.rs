@@ -25,7 +25,7 @@ pub use self::{
     endpoints::ChainUnavailable,
     evm::{EvmChain, Header, Node},
     reader::{Reader, Snapshot},
-    rpc::{Rpc, RpcError},
+    rpc::{Rpc, RpcError, Transport},
     signature::WalletSignature,
     solana::SolanaChain,
     storage::{AccountProof, mapping_key},
@@ -71,10 +71,17 @@ impl Chains {
         http: &reqwest::Client,
         clock: &Arc<dyn Clock>,
     ) -> Self {
+        Self::through(listed, clock, |url, headers| Rpc::with_headers(http.clone(), url, headers))
+    }
+
+    /// `reach` gives the way to an endpoint.
+    pub fn through(
+        listed: &BTreeMap<ChainId, ChainSettings>,
+        clock: &Arc<dyn Clock>,
+        reach: impl Fn(Secret<Url>, Secret<HeaderMap>) -> Rpc,
+    ) -> Self {
         let endpoints = |name, urls: &[Secret<Url>], settings: &ChainSettings| {
-            let rpc = |url: &Secret<Url>| {
-                Rpc::new(http.clone(), url.clone()).with_headers(settings.headers.clone())
-            };
+            let rpc = |url: &Secret<Url>| reach(url.clone(), settings.headers.clone());
             Endpoints::new(
                 name,
                 urls.iter().map(rpc).collect(),

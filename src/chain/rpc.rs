@@ -3,8 +3,9 @@
 //! This is not alloy's transport because that one puts the URL in its errors and reads an answer
 //! of any size. A node's own error text is kept out of logs too: providers echo the API key in it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
@@ -46,12 +47,38 @@ impl RpcError {
     }
 }
 
-#[derive(Clone)]
-pub struct Rpc {
-    http: reqwest::Client,
+/// The way to one endpoint.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// `path` is added to the endpoint's own.
+    async fn send(&self, path: &str, request: &Value) -> Result<Vec<u8>, RpcError>;
+}
+
+struct Http {
+    client: reqwest::Client,
     url: Secret<Url>,
     headers: Secret<HeaderMap>,
 }
+
+#[async_trait]
+impl Transport for Http {
+    async fn send(&self, path: &str, request: &Value) -> Result<Vec<u8>, RpcError> {
+        let mut url = self.url.expose().clone();
+        if !path.is_empty() {
+            url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        }
+        let request = self.client.post(url).headers(self.headers.expose().clone()).json(request);
+        let answer = outbound::send(request, TIMEOUT).await?;
+        if answer.status.is_success() {
+            Ok(answer.body)
+        } else {
+            Err(RpcError::Status(answer.status.as_u16()))
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Rpc(pub Arc<dyn Transport>);
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
@@ -69,31 +96,21 @@ struct ErrorObject {
 }
 
 impl Rpc {
-    pub fn new(http: reqwest::Client, url: Secret<Url>) -> Self {
-        Self { http, url, headers: Secret::new(HeaderMap::new()) }
+    pub fn new(client: reqwest::Client, url: Secret<Url>) -> Self {
+        Self::with_headers(client, url, Secret::new(HeaderMap::new()))
     }
 
-    pub fn with_headers(self, headers: Secret<HeaderMap>) -> Self {
-        Self { headers, ..self }
+    pub fn with_headers(
+        client: reqwest::Client,
+        url: Secret<Url>,
+        headers: Secret<HeaderMap>,
+    ) -> Self {
+        Self(Arc::new(Http { client, url, headers }))
     }
 
-    /// For the APIs that are not JSON-RPC. `path` is added to the endpoint's own.
+    /// For the APIs that are not JSON-RPC.
     pub async fn post(&self, path: &str, request: &Value) -> Result<Object, RpcError> {
-        serde_json::from_slice(&self.send(path, request).await?).map_err(|_| RpcError::Malformed)
-    }
-
-    async fn send(&self, path: &str, request: &Value) -> Result<Vec<u8>, RpcError> {
-        let mut url = self.url.expose().clone();
-        if !path.is_empty() {
-            url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
-        }
-        let request = self.http.post(url).headers(self.headers.expose().clone()).json(request);
-        let answer = outbound::send(request, TIMEOUT).await?;
-        if answer.status.is_success() {
-            Ok(answer.body)
-        } else {
-            Err(RpcError::Status(answer.status.as_u16()))
-        }
+        serde_json::from_slice(&self.0.send(path, request).await?).map_err(|_| RpcError::Malformed)
     }
 
     /// A `null` result is an answer only where `T` is an `Option`.
@@ -103,7 +120,7 @@ impl Rpc {
         params: impl Serialize,
     ) -> Result<T, RpcError> {
         let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        let body = self.send("", &request).await?;
+        let body = self.0.send("", &request).await?;
         match serde_json::from_slice(&body).map_err(|_| RpcError::Malformed)? {
             Envelope { error: Some(ErrorObject { code, message }), .. } => {
                 Err(RpcError::Refused { code, message: Secret::new(message) })

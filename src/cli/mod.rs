@@ -31,6 +31,21 @@ use say;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to write the log, which goes to stderr
+    #[arg(
+        long,
+        global = true,
+        env = "ANTEROOM_LOG_FORMAT",
+        default_value = "text",
+        hide_short_help = true
+    )]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -48,7 +63,7 @@ enum Command {
     Wallet(wallet::Command),
     /// Check saved receipts offline
     Verify(verify::Args),
-    /// Audit the ledger, and grant credits
+    /// Audit the ledger, grant credits, and back the store up or move it
     Ledger {
         #[command(flatten)]
         config: serve::ConfigArgs,
@@ -65,8 +80,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
-    start_logging();
+    let Cli { command, log_format } = Cli::parse();
+    start_logging(log_format);
     match run(command) {
         Ok(code) => code,
         Err(error) => {
@@ -92,11 +107,15 @@ async fn run(command: Command) -> Result<ExitCode> {
 }
 
 /// Only our own events are logged: a library's could quote a URL that holds a key.
-fn start_logging() {
+fn start_logging(format: LogFormat) {
     let lines = fmt::layer()
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
     let ours = Targets::new().with_target("anteroom", Level::INFO);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }

@@ -1,14 +1,17 @@
 //! The operator's commands. They work on the store directly, beside a running service or without.
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::{num::NonZeroU64, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{say, serve::ConfigArgs};
 use crate::{
     billing::{Audit, Credits, Ledger, Usdc},
-    primitives::{SystemClock, Wallet},
-    service::{Config, KeyFile},
+    primitives::{Clock, SystemClock, Wallet},
+    service::{
+        Config, KeyFile,
+        backup::{self, Tally},
+    },
     store::Store,
 };
 
@@ -28,6 +31,10 @@ pub enum LedgerCommand {
         #[arg(long)]
         note: Option<String>,
     },
+    /// Write the balances, payments and live rooms to a new file. The service may be running
+    Export { file: PathBuf },
+    /// Read an export into an empty store, and audit it. Stop the service first
+    Import { file: PathBuf },
 }
 
 #[derive(clap::Subcommand)]
@@ -37,8 +44,30 @@ pub enum KeysCommand {
 }
 
 pub async fn ledger(config: ConfigArgs, command: LedgerCommand) -> Result<()> {
-    let ledger = Ledger::new(existing_store(&config.load()?).await?, Arc::new(SystemClock));
+    let (config, clock) = (config.load()?, Arc::new(SystemClock));
+    let store = match command {
+        LedgerCommand::Import { .. } => config.open_store(clock.clone()).await?,
+        _ => existing_store(&config).await?,
+    };
+    let ledger = Ledger::new(store.clone(), clock.clone());
     match command {
+        LedgerCommand::Export { file } => {
+            let exported = backup::export(&store, &file, clock.now()).await;
+            let Tally { accounts, rooms } =
+                exported.with_context(|| format!("cannot export to {file:?}"))?;
+            say!(
+                "{file:?} has {accounts} accounts and {rooms} live rooms. Keep the key file with it."
+            );
+        }
+        LedgerCommand::Import { file } => {
+            let imported = backup::import(&store, &file, clock.now()).await;
+            let Tally { accounts, rooms } =
+                imported.with_context(|| format!("cannot import {file:?}"))?;
+            say!("Imported {accounts} accounts and {rooms} rooms.");
+            let audit = ledger.audit().await?;
+            show(&audit)?;
+            ensure!(audit.faults.is_empty(), "the ledger does not add up");
+        }
         LedgerCommand::Grant { wallet, credits, note } => {
             let balance = ledger.grant(wallet, Credits(credits.get()), note).await?;
             say!("{wallet} now has {}", balance.available);
@@ -72,7 +101,9 @@ async fn existing_store(config: &Config) -> Result<Store> {
             config.data_dir
         );
     }
-    config.open_store(Arc::new(SystemClock)).await
+    let store = config.open_store(Arc::new(SystemClock)).await?;
+    backup::ensure_whole(&store).await.context("cannot use the store")?;
+    Ok(store)
 }
 
 fn show(audit: &Audit) -> Result<()> {

@@ -28,11 +28,17 @@ pub async fn run(args: ConfigArgs) -> Result<()> {
     tracing::info!(
         address = %service.address,
         url = %service.url,
-        store = if config.store.is_some() { "Redis" } else { "embedded" },
+        store = config.store.as_ref().map_or("embedded", |url| url.expose().scheme()),
+        metrics = service.metrics_address.map(tracing::field::display),
         key_file = ?config.key_file(),
         attester = ?config.attester.kind,
         chains = if listed.is_empty() { "public endpoints".into() } else { listed.join(",") },
         pay_to = config.billing.pay_to.map_or("nobody".into(), |it| it.0.checksummed()),
+        facilitator = match (&config.billing.facilitator, &config.billing.facilitator_key) {
+            (Some(_), _) => "remote",
+            (_, Some(_)) => "own key",
+            _ => "none",
+        },
         "listening"
     );
     service.run(stop).await?;

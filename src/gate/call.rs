@@ -10,6 +10,8 @@
 use std::sync::Arc;
 
 use alloy::primitives::B256;
+use tokio::sync::OwnedSemaphorePermit;
+use tracing::Instrument;
 
 use super::{
     Gate, GateError, Tender,
@@ -30,6 +32,8 @@ pub struct Caller {
     /// The hash of its `Idempotency-Key`.
     pub idempotency_key: Option<B256>,
     pub tender: Option<Arc<Tender>>,
+    /// What a large request has taken of the memory for requests, until its call ends.
+    pub memory: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 #[derive(Debug, Clone)]
@@ -51,7 +55,7 @@ impl Gate {
         &self,
         call: impl Future<Output = T> + Send + 'static,
     ) -> T {
-        let task = self.calls.spawn(call);
+        let task = self.calls.spawn(call.in_current_span());
         task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
@@ -62,10 +66,12 @@ impl Gate {
         room: SessionId,
         command: Command,
     ) -> Result<Answer, GateError> {
+        let place = self.burden.place_for(matches!(command, Command::Check(_)))?;
         // This future holds the one strong reference, and is dropped with the connection.
         let waiting = Arc::new(());
         let (gate, line) = (self.clone(), Arc::downgrade(&waiting));
         let call = self.run_to_its_end(async move {
+            let _place = place;
             if let Some(answer) = gate.recall(&caller, room).await? {
                 return Ok(answer);
             }

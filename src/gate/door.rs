@@ -110,6 +110,7 @@ impl Gate {
         action: Action,
         room: SessionId,
     ) -> Result<(), GateError> {
+        let _place = self.burden.place_for(false)?;
         match self.authenticate(caller, action, room).await {
             Ok(_) | Err(GateError::Identity(IdentityError::Repeated)) => Ok(()),
             Err(refusal) => Err(refusal),

@@ -18,6 +18,8 @@ pub enum GateError {
     Identity(#[from] IdentityError),
     #[error("too many {what} in one minute")]
     RateLimited { what: &'static str, retry_after: Duration },
+    #[error("the service has all the calls that it can take")]
+    Overloaded,
     #[error("too many listeners")]
     TooManyListeners { retry_after: Duration },
     #[error(transparent)]

@@ -1,17 +1,20 @@
-//! Rate limits. A window starts at its first call, and the counters are in the store, so that
-//! replicas share them.
+//! Rate limits, and the bounds on what one process takes on. A window starts at its first call, and
+//! a caller's counter is in the store, so that replicas share it.
 
 use std::{
     fmt,
     net::{IpAddr, Ipv6Addr},
+    sync::Arc,
     time::Duration,
 };
 
 use alloy::primitives::B256;
+use parking_lot::Mutex;
 use serde::Deserialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Gate, GateError};
-use crate::primitives::Wallet;
+use crate::primitives::{Timestamp, Wallet};
 
 const WINDOW: Duration = Duration::from_secs(60);
 
@@ -25,6 +28,9 @@ pub struct Limits {
     pub paid_calls_per_minute: u64,
     pub max_capacity: usize,
     pub max_listeners: usize,
+    pub max_connections: usize,
+    pub max_checks: usize,
+    pub unsigned_calls_per_minute: u64,
 }
 
 impl Default for Limits {
@@ -33,7 +39,10 @@ impl Default for Limits {
             challenges_per_minute: 30,
             paid_calls_per_minute: 30,
             max_capacity: 10_000,
-            max_listeners: 20_000,
+            max_listeners: 10_000,
+            max_connections: 12_000,
+            max_checks: 512,
+            unsigned_calls_per_minute: 100_000,
         }
     }
 }
@@ -52,6 +61,47 @@ impl From<IpAddr> for Requester {
     }
 }
 
+/// What this process has taken on.
+pub(super) struct Burden {
+    checks: Arc<Semaphore>,
+    /// Kicks, leaves and passes have places of their own, so that checks cannot keep them waiting.
+    free_calls: Arc<Semaphore>,
+    /// What unsigned callers have made it store or ask of a chain, and when that minute ends.
+    unsigned: Mutex<(u64, Timestamp)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    pub checks: usize,
+    pub listeners: usize,
+    pub watched_rooms: usize,
+    pub paused_rooms: usize,
+    pub calls_in_recovery: usize,
+}
+
+impl Burden {
+    pub fn new(limits: &Limits) -> Self {
+        let places = || Arc::new(Semaphore::new(limits.max_checks.min(Semaphore::MAX_PERMITS)));
+        Self {
+            checks: places(),
+            free_calls: places(),
+            unsigned: Mutex::new((0, Timestamp::from_secs(0))),
+        }
+    }
+
+    pub fn place_for(&self, is_check: bool) -> Result<OwnedSemaphorePermit, GateError> {
+        let places = if is_check { &self.checks } else { &self.free_calls };
+        places.clone().try_acquire_owned().map_err(|_| GateError::Overloaded)
+    }
+
+    /// Gives the minute's total.
+    fn add_unsigned(&self, calls: u64, now: Timestamp) -> u64 {
+        let mut window = self.unsigned.lock();
+        *window = if now < window.1 { (window.0 + calls, window.1) } else { (calls, now + WINDOW) };
+        window.0
+    }
+}
+
 pub(super) enum Allowance {
     Challenges(Requester),
     Purchases(Requester),
@@ -63,6 +113,17 @@ pub(super) enum Allowance {
 }
 
 impl Gate {
+    pub fn load(&self) -> Load {
+        let (watched_rooms, paused) = self.watch.survey();
+        Load {
+            checks: self.limits.max_checks.saturating_sub(self.burden.checks.available_permits()),
+            listeners: self.listeners.lock().total,
+            watched_rooms,
+            paused_rooms: paused.len(),
+            calls_in_recovery: self.leases.due_at_last_look(),
+        }
+    }
+
     pub(super) async fn count(&self, allowance: Allowance) -> Result<(), GateError> {
         let Limits { challenges_per_minute, paid_calls_per_minute, .. } = self.limits;
         let (what, limit, who): (_, _, &(dyn fmt::Display + Sync)) = match &allowance {
@@ -72,8 +133,15 @@ impl Gate {
             Allowance::ChainChecks(nonce) => ("signatures", CHAIN_CHECKS_PER_CHALLENGE, nonce),
             Allowance::PaidCalls(wallet) => ("calls", paid_calls_per_minute, wallet),
         };
+        // Addresses cost an attacker little, so their sum is bounded too. What is refused is not counted.
+        let (is_unsigned, now) = (!matches!(allowance, Allowance::PaidCalls(_)), self.clock.now());
+        if is_unsigned && self.burden.add_unsigned(0, now) >= self.limits.unsigned_calls_per_minute
+        {
+            return Err(GateError::Overloaded);
+        }
         let count = self.store.engine().count(&format!("{what}:{who}"), WINDOW).await?;
         if count.hits <= limit {
+            self.burden.add_unsigned(is_unsigned.into(), now);
             return Ok(());
         }
         Err(GateError::RateLimited { what, retry_after: count.window_ends.since(self.clock.now()) })

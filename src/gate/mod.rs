@@ -21,8 +21,14 @@ use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    call::Command, check::Check, door::Rosters, events::Listeners, limits::Allowance,
-    recovery::Leases, rooms::Rooms, watch::Watch,
+    call::Command,
+    check::Check,
+    door::Rosters,
+    events::Listeners,
+    limits::{Allowance, Burden},
+    recovery::Leases,
+    rooms::Rooms,
+    watch::Watch,
 };
 pub use self::{
     call::{Answer, Caller},
@@ -30,7 +36,7 @@ pub use self::{
     door::Refused,
     error::GateError,
     events::Logged,
-    limits::{Limits, Requester},
+    limits::{Limits, Load, Requester},
     listing::{Keepers, Listing},
     paid::Tender,
     watch::{Pause, PauseReason, WatchSettings},
@@ -55,6 +61,7 @@ pub struct Gate {
     billing: Billing,
     leases: Leases,
     limits: Limits,
+    burden: Burden,
     clock: Arc<dyn Clock>,
     /// The rooms in which this process is running a re-verify that will start the 60-second window.
     reverifying: Mutex<HashSet<SessionId>>,
@@ -92,6 +99,7 @@ impl Gate {
             tokens: parts.tokens,
             attester: parts.attester,
             billing: parts.billing,
+            burden: Burden::new(&parts.limits),
             limits: parts.limits,
             slim_moderator: parts.slim_moderator,
             clock: parts.clock,
@@ -220,6 +228,7 @@ impl Gate {
         transaction: &str,
     ) -> Result<Vec<Purchase>, GateError> {
         self.billing.till()?;
+        let _place = self.burden.place_for(true)?;
         self.count(Allowance::Purchases(requester)).await?;
         Ok(self.billing.claim_purchase(chain, transaction).await?)
     }
@@ -244,6 +253,14 @@ impl Gate {
 
     pub fn jwks_url(&self) -> &str {
         self.attester.jwks_url()
+    }
+
+    /// Whether it is worth sending this process a request.
+    pub async fn ensure_ready(&self) -> Result<(), GateError> {
+        if self.stopping.is_cancelled() {
+            return Err(GateError::Overloaded);
+        }
+        Ok(self.room(SessionId::default()).await.map(drop)?)
     }
 
     /// Ends the event streams, and waits for the calls under way, those whose callers have hung up included.

@@ -6,7 +6,10 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -30,18 +33,25 @@ const CALLS_AT_ONCE: usize = 64;
 
 /// The calls that this process is running, by their names as due work, and when each was renewed.
 #[derive(Default)]
-pub(super) struct Leases(Mutex<HashMap<String, (Call, Instant)>>);
+pub(super) struct Leases {
+    held: Mutex<HashMap<String, (Call, Instant)>>,
+    due_at_last_look: AtomicUsize,
+}
 
 pub(super) struct Lease<'a>(&'a Leases, String);
 
 impl Leases {
     pub fn hold(&self, call: &Call) -> Lease<'_> {
-        self.0.lock().insert(call.due_item(), (call.clone(), Instant::now()));
+        self.held.lock().insert(call.due_item(), (call.clone(), Instant::now()));
         Lease(self, call.due_item())
     }
 
+    pub fn due_at_last_look(&self) -> usize {
+        self.due_at_last_look.load(Ordering::Relaxed)
+    }
+
     fn take_those_to_renew(&self) -> Vec<Call> {
-        let mut leases = self.0.lock();
+        let mut leases = self.held.lock();
         let aged = leases.values_mut().filter(|(_, renewed)| renewed.elapsed() >= RENEW_AFTER);
         aged.map(|(call, renewed)| {
             *renewed = Instant::now();
@@ -53,7 +63,7 @@ impl Leases {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+        self.0.held.lock().remove(&self.1);
     }
 }
 
@@ -79,10 +89,11 @@ impl Gate {
                     busy.remove(&done.unwrap_or_default());
                 }
                 let due = self.store.engine().due(CALLS_PER_ROUND).await;
-                for item in
-                    due.inspect_err(|error| log_failure(Err(error.clone()))).unwrap_or_default()
-                {
-                    if !self.leases.0.lock().contains_key(&item) && busy.insert(item.clone()) {
+                let due =
+                    due.inspect_err(|error| log_failure(Err(error.clone()))).unwrap_or_default();
+                self.leases.due_at_last_look.store(due.len(), Ordering::Relaxed);
+                for item in due {
+                    if !self.leases.held.lock().contains_key(&item) && busy.insert(item.clone()) {
                         let gate = self.clone();
                         tasks.spawn(async move {
                             log_failure(gate.finish_call(&item).await);

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use serde_json::Value;
 use utoipa::openapi::{OpenApi, Server};
 
-use super::App;
-use crate::{billing::Billing, primitives::json};
+use super::{App, error::ApiError};
+use crate::{billing::Billing, primitives::json, wire::Refusal};
 
 /// The URL that `llms.txt` is written for. It is replaced by the deployment's own.
 const DEFAULT_URL: &str = "http://127.0.0.1:8402";
@@ -80,6 +80,17 @@ pub async fn llms(State(app): State<App>) -> Response {
     responses((status = 200, description = "It is.", body = String)))]
 pub async fn healthz() -> &'static str {
     "ok\n"
+}
+
+/// Whether it is worth sending this replica a request.
+#[utoipa::path(get, path = "/readyz", tag = "service",
+    responses(
+        (status = 200, description = "Its store answers.", body = String),
+        (status = 503, description = "Its store does not, or it is stopping.", body = Refusal),
+    ))]
+pub async fn readyz(State(app): State<App>) -> Result<&'static str, ApiError> {
+    app.gate.ensure_ready().await?;
+    Ok("ok\n")
 }
 
 fn document(content_type: &'static str, body: &Bytes) -> Response {

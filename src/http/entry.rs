@@ -151,7 +151,7 @@ pub async fn join(
         slim: session::slim(&app, &room),
         jwks_url: app.gate.jwks_url().to_owned(),
     };
-    roster::respond(&app.gate, room, detail, &live).await
+    roster::respond(&app, room, detail, &live).await
 }
 
 /// Takes the entrant's fields out of the body. serde's own flattening would lose the field paths.

@@ -24,36 +24,48 @@ use crate::{
 #[derive(Debug)]
 pub struct ApiError {
     status: StatusCode,
+    code: Code,
     detail: Box<ErrorDetail>,
     retry_after: Option<Duration>,
     /// For the x402 layer, which writes the quote.
     unpaid: Option<Arc<Unpaid>>,
 }
 
+/// An error's code, left on its response for the log and the metrics.
+#[derive(Debug, Clone, Copy)]
+pub struct Code(pub &'static str);
+
 const SOON: Duration = Duration::from_secs(2);
 
 impl ApiError {
-    pub fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
+    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         let detail = ErrorDetail { code: code.into(), message: message.to_string(), field: None };
-        Self { status, detail: Box::new(detail), retry_after: None, unpaid: None }
+        Self { status, code: Code(code), detail: Box::new(detail), retry_after: None, unpaid: None }
     }
 
-    fn in_field(status: StatusCode, code: &str, fault: Invalid) -> Self {
+    fn in_field(status: StatusCode, code: &'static str, fault: Invalid) -> Self {
         let mut error = Self::new(status, code, &fault);
         error.detail.field = fault.field;
         error
     }
 
-    fn too_many(code: &str, reason: impl std::fmt::Display, wait: Duration) -> Self {
+    fn too_many(code: &'static str, reason: impl std::fmt::Display, wait: Duration) -> Self {
         let message = format!("{reason}: try again in {} s", whole_seconds(wait));
         Self { retry_after: Some(wait), ..Self::new(StatusCode::TOO_MANY_REQUESTS, code, message) }
     }
 
-    fn not_yet(code: &str, message: impl ToString) -> Self {
+    fn not_yet(code: &'static str, message: impl ToString) -> Self {
         Self {
             retry_after: Some(SOON),
             ..Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
         }
+    }
+
+    pub fn overloaded() -> Self {
+        Self::not_yet(
+            "overloaded",
+            format!("{}. Nothing was used up: try again", GateError::Overloaded),
+        )
     }
 
     fn pending(reason: impl std::fmt::Display) -> Self {
@@ -107,6 +119,7 @@ impl From<GateError> for ApiError {
             GateError::Room(error) => error.into(),
             GateError::NoVerdict(cause) => Self::no_verdict(cause),
             GateError::Billing(error) => error.into(),
+            GateError::Overloaded => Self::overloaded(),
             GateError::Pending => Self::pending(error),
             GateError::AlreadyAnswered => Self::new(StatusCode::CONFLICT, "payment_used", error),
             GateError::TakenOver => Self::no_verdict(error),
@@ -219,7 +232,8 @@ impl IntoResponse for ApiError {
         let header = retry_after_sec.map(|seconds| [(RETRY_AFTER, seconds)]);
         let scheme = (self.detail.code == "invalid_pass").then_some([(WWW_AUTHENTICATE, "Bearer")]);
         let body = Refusal { ok: false, error: *self.detail, retry_after_sec };
-        (self.status, header, scheme, self.unpaid.map(Extension), Json(body)).into_response()
+        (self.status, header, scheme, Extension(self.code), self.unpaid.map(Extension), Json(body))
+            .into_response()
     }
 }
 

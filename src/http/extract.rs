@@ -3,10 +3,12 @@
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use alloy::primitives::{B256, keccak256};
 use axum::{
+    body::HttpBody,
     extract::{ConnectInfo, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, StatusCode, request::Parts},
 };
@@ -14,6 +16,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use ipnet::IpNet;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 use utoipa::IntoParams;
 
 use super::{App, error::ApiError};
@@ -25,6 +28,8 @@ use crate::{
 };
 
 const MAX_BODY_BYTES: usize = 256 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const BUDGET_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A POST. Its body is a JSON object whatever the `Content-Type`, since `curl -d` names a form.
 pub struct Post {
@@ -38,6 +43,7 @@ pub struct Origin {
     request: B256,
     idempotency_key: Option<B256>,
     tender: Option<Arc<Tender>>,
+    share: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Post {
@@ -53,8 +59,14 @@ impl Origin {
         nonce: Option<String>,
         signature: Option<String>,
     ) -> Caller {
-        let Self { request, idempotency_key, tender, .. } = self;
-        Caller { proof: Proof { wallet, nonce, signature }, request, idempotency_key, tender }
+        let Self { request, idempotency_key, tender, share: memory, .. } = self;
+        Caller {
+            proof: Proof { wallet, nonce, signature },
+            request,
+            idempotency_key,
+            tender,
+            memory,
+        }
     }
 }
 
@@ -63,7 +75,17 @@ impl FromRequest<App> for Post {
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
         let (mut parts, body) = request.into_parts();
-        let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| {
+        // A body of unknown length could be of the greatest.
+        let length =
+            body.size_hint().upper().map_or(MAX_BODY_BYTES, |it| MAX_BODY_BYTES.min(it as usize));
+        let share = timeout(BUDGET_PATIENCE, app.request_budget.take(length))
+            .await
+            .map_err(|_| ApiError::overloaded())?;
+        let read = timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+        let too_slow = |_| {
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_too_slow", "the body took over 10 s")
+        };
+        let bytes = read.map_err(too_slow)?.map_err(|error| {
             if error.is::<LengthLimitError>() {
                 let message = "the body is larger than 256 KiB";
                 ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
@@ -86,6 +108,7 @@ impl FromRequest<App> for Post {
             request: json::canonical_hash(&(parts.uri.path(), &body)),
             idempotency_key: parts.headers.get(IDEMPOTENCY_KEY).map(keccak256),
             tender: parts.extensions.get().cloned(),
+            share: share.map(Arc::new),
         };
         Ok(Self { body, origin })
     }

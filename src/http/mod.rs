@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers translate between the wire and the gate, and hold no rules.
 
+mod budget;
 mod credits;
 mod discovery;
 mod door;
@@ -7,6 +8,7 @@ mod entry;
 mod error;
 mod events;
 mod extract;
+mod observe;
 mod openapi;
 mod roster;
 mod session;
@@ -31,10 +33,14 @@ use tower_http::{
 use utoipa::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use self::{discovery::Documents, error::ApiError};
+pub use self::observe::Metrics;
+use self::{budget::Budget, discovery::Documents, error::ApiError};
 use crate::{
     gate::Gate,
-    wire::{IDEMPOTENCY_KEY, LAST_EVENT_ID, PAYMENT_REQUIRED, PAYMENT_RESPONSE, PAYMENT_SIGNATURE},
+    wire::{
+        IDEMPOTENCY_KEY, LAST_EVENT_ID, PAYMENT_REQUIRED, PAYMENT_RESPONSE, PAYMENT_SIGNATURE,
+        REQUEST_ID,
+    },
 };
 
 pub struct AppState {
@@ -42,6 +48,9 @@ pub struct AppState {
     public_url: String,
     trusted_proxies: Vec<IpNet>,
     documents: Documents,
+    metrics: Arc<Metrics>,
+    request_budget: Budget,
+    answer_budget: Budget,
 }
 
 type App = Arc<AppState>;
@@ -67,6 +76,7 @@ fn free_routes() -> OpenApiRouter<App> {
         .routes(routes!(discovery::jwks))
         .routes(routes!(discovery::llms))
         .routes(routes!(discovery::healthz))
+        .routes(routes!(discovery::readyz))
 }
 
 pub fn openapi_document() -> utoipa::openapi::OpenApi {
@@ -79,9 +89,18 @@ pub fn router(
     jwks: &Value,
     public_url: String,
     trusted_proxies: Vec<IpNet>,
+    metrics: Arc<Metrics>,
 ) -> Router {
     let documents = Documents::new(openapi_document(), jwks, &public_url, gate.billing());
-    let app = Arc::new(AppState { gate, public_url, trusted_proxies, documents });
+    let app = Arc::new(AppState {
+        gate,
+        public_url,
+        trusted_proxies,
+        documents,
+        metrics,
+        request_budget: Budget::of_requests(),
+        answer_budget: Budget::of_answers(),
+    });
     // A cached roster could show a member who has been removed, and a paid answer is its payer's.
     let no_store = HeaderValue::from_static("no-store");
     Router::from(paid_routes())
@@ -92,6 +111,7 @@ pub fn router(
         .layer(CatchPanicLayer::custom(internal_error))
         .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, no_store))
         .layer(cors())
+        .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
         .with_state(app)
 }
 
@@ -110,7 +130,7 @@ fn cors() -> CorsLayer {
             header::AUTHORIZATION,
             LAST_EVENT_ID,
         ])
-        .expose_headers([PAYMENT_REQUIRED, PAYMENT_RESPONSE, header::RETRY_AFTER])
+        .expose_headers([PAYMENT_REQUIRED, PAYMENT_RESPONSE, REQUEST_ID, header::RETRY_AFTER])
         .max_age(Duration::from_hours(1))
 }
 

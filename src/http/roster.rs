@@ -10,10 +10,11 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::{error::ApiError, extract::Detail};
+use super::{App, budget::Share, error::ApiError, extract::Detail};
 use crate::{
     gate::Gate,
     primitives::{SlimIdentity, json},
@@ -23,7 +24,7 @@ use crate::{
     wire::{Agent, SignedRoster, SlimMember, SlimState},
 };
 
-const AGENTS_PER_PAGE: usize = 64;
+const PAGE_BYTES: usize = 256 << 10;
 const OPENING: &[u8] = br#"{"agents":["#;
 
 pub fn signed(gate: &Gate, room: &Room) -> SignedRoster {
@@ -32,13 +33,13 @@ pub fn signed(gate: &Gate, room: &Room) -> SignedRoster {
 
 /// Sends `answer`, whose first field is an empty `agents`, with the room's agents in that field.
 pub async fn respond(
-    gate: &Arc<Gate>,
+    app: &App,
     room: Arc<Room>,
     detail: Detail,
     answer: &impl Serialize,
 ) -> Result<Response, ApiError> {
     let ending = json::to_vec(answer).split_off(OPENING.len());
-    let mut pages = Pages { gate: gate.clone(), room, detail, ending, sent: 0, is_empty: true };
+    let mut pages = Pages { app: app.clone(), room, detail, ending, sent: 0, is_empty: true };
 
     // The first page is read before the status is sent, so most failures can still be a 503.
     let first = pages.next(OPENING.to_vec()).await?;
@@ -56,8 +57,20 @@ pub async fn respond(
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
 
+/// It holds its share of the budget until it has been sent.
+struct Page {
+    bytes: Vec<u8>,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for Page {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 struct Pages {
-    gate: Arc<Gate>,
+    app: App,
     room: Arc<Room>,
     detail: Detail,
     ending: Vec<u8>,
@@ -71,27 +84,37 @@ impl Pages {
         self.sent == self.room.members.len()
     }
 
-    async fn next(&mut self, mut page: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+    async fn next(&mut self, mut page: Vec<u8>) -> Result<Bytes, StoreError> {
         let waiting = &self.room.members[self.sent..];
+        let bytes_each = self.bytes_each();
+        let members = &waiting[..waiting.len().min(PAGE_BYTES.div_ceil(bytes_each))];
+        let share = self.app.answer_budget.take(members.len() * bytes_each).await;
         if self.detail.has_receipts() {
-            let members = &waiting[..waiting.len().min(AGENTS_PER_PAGE)];
-            let receipts = self.gate.receipts(self.room.id(), members).await?;
+            let receipts = self.app.gate.receipts(self.room.id(), members).await?;
             page.reserve(receipts.iter().flatten().map(|it| it.bytes().len() + 256).sum());
             // A member whose receipt has gone was removed a moment ago, and is not shown.
             for (member, receipt) in members.iter().zip(&receipts).filter(|(_, it)| it.is_some()) {
                 write_agent(&mut page, &mut self.is_empty, &self.room, member, receipt.as_ref());
             }
-            self.sent += members.len();
         } else {
-            waiting
+            members
                 .iter()
                 .for_each(|it| write_agent(&mut page, &mut self.is_empty, &self.room, it, None));
-            self.sent += waiting.len();
         }
+        self.sent += members.len();
         if self.is_done() {
             page.append(&mut self.ending);
         }
-        Ok(page)
+        Ok(Bytes::from_owner(Page { bytes: page, _share: share }))
+    }
+
+    /// A guess. Merkle proofs make a receipt several times larger.
+    fn bytes_each(&self) -> usize {
+        match (self.detail.has_receipts(), self.room.terms.with_proofs) {
+            (false, _) => 256,
+            (true, false) => 14 << 10,
+            (true, true) => 64 << 10,
+        }
     }
 }
 

@@ -185,7 +185,7 @@ async fn session(
         expires_at: terms.expires_at,
         jwks_url,
     };
-    roster::respond(&app.gate, room, detail, &session).await
+    roster::respond(app, room, detail, &session).await
 }
 
 fn status(app: &App, room: &Room) -> Channel {

@@ -100,6 +100,7 @@ impl Sandbox {
             limits: Limits {
                 challenges_per_minute: CALLS_PER_MINUTE,
                 paid_calls_per_minute: CALLS_PER_MINUTE,
+                unsigned_calls_per_minute: CALLS_PER_MINUTE,
                 ..Limits::default()
             },
             chains: [(CHAIN_ID.to_string(), ChainConfig { rpc, ..ChainConfig::default() })].into(),

@@ -17,7 +17,8 @@ use crate::{
     },
     chain::Chains,
     condition::ChainId,
-    primitives::{Secret, SolanaAddress, Wallet},
+    primitives::{Clock, Secret, SolanaAddress, Wallet},
+    store::Store,
 };
 
 #[serde_as]
@@ -74,14 +75,9 @@ impl TryFrom<String> for PayTo {
 }
 
 impl Config {
-    /// `None` if nothing is charged.
-    pub(super) fn till(
-        &self,
-        chains: &Arc<Chains>,
-        http: &reqwest::Client,
-    ) -> Result<Option<Till>> {
+    /// `None` if nothing is charged. It has no facilitator yet, since that needs the store.
+    pub(super) fn till(&self) -> Result<Option<Till>> {
         let billing = &self.billing;
-        let facilitator = billing.facilitator(chains, http)?;
         let Some(PayTo(pay_to)) = billing.pay_to else {
             let is_priced = billing
                 .prices
@@ -90,7 +86,8 @@ impl Config {
                 .or(billing.prices.reverify)
                 .is_some();
             ensure!(
-                facilitator.is_none()
+                billing.facilitator.is_none()
+                    && billing.facilitator_key.is_none()
                     && billing.solana_pay_to.is_none()
                     && billing.tiers.is_empty()
                     && !is_priced,
@@ -122,7 +119,7 @@ impl Config {
             solana_pay_to: billing.solana_pay_to,
             tariff: billing.tariff()?,
             confirmations: depths.collect(),
-            facilitator,
+            facilitator: None,
         }))
     }
 }
@@ -147,10 +144,10 @@ impl BillingConfig {
         Ok(tariff)
     }
 
-    fn facilitator(
+    pub(super) fn facilitator(
         &self,
-        chains: &Arc<Chains>,
-        http: &reqwest::Client,
+        (chains, http): (&Arc<Chains>, &reqwest::Client),
+        (store, clock): (&Store, &Arc<dyn Clock>),
     ) -> Result<Option<Box<dyn Facilitator>>> {
         let cdp_key = match (&self.cdp_api_key_id, &self.cdp_api_key_secret, &self.facilitator) {
             (None, None, _) => None,
@@ -171,7 +168,12 @@ impl BillingConfig {
                 let signer = key.expose().parse::<PrivateKeySigner>().ok();
                 let signer = signer
                     .context("`billing.facilitator_key` must be a private key: 64 hex digits")?;
-                Some(Box::new(OwnFacilitator::new(Secret::new(signer), chains.clone())))
+                Some(Box::new(OwnFacilitator::new(
+                    Secret::new(signer),
+                    chains.clone(),
+                    store,
+                    clock,
+                )))
             }
             (None, None) => None,
         })

@@ -25,14 +25,15 @@ use crate::{
 };
 
 const SECTIONS: [&str; 6] = ["LIMITS", "WATCH", "ATTESTER", "CHAINS", "BILLING", "CHANNELS"];
-const CLIENT_KEYS: [&str; 2] = ["URL", "PRIVATE_KEY"];
-const TOP_LEVEL_KEYS: [&str; 6] =
-    ["LISTEN", "PUBLIC_URL", "DATA_DIR", "KEY_FILE", "STORE", "TRUSTED_PROXIES"];
+const CLIENT_KEYS: [&str; 3] = ["URL", "PRIVATE_KEY", "LOG_FORMAT"];
+const TOP_LEVEL_KEYS: [&str; 7] =
+    ["LISTEN", "METRICS_LISTEN", "PUBLIC_URL", "DATA_DIR", "KEY_FILE", "STORE", "TRUSTED_PROXIES"];
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
     pub public_url: Option<Url>,
     pub data_dir: PathBuf,
     pub key_file: Option<PathBuf>,
@@ -50,6 +51,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 8402).into(),
+            metrics_listen: None,
             public_url: None,
             data_dir: "anteroom-data".into(),
             key_file: None,

@@ -1,20 +1,19 @@
 //! The running service: from a configuration to a listening socket, and back to a clean stop.
 
+pub mod backup;
 mod billing;
 #[cfg(feature = "slim")]
 mod channels;
 mod config;
 mod key_file;
+mod metered;
 mod settings;
 mod socket;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use axum::{
-    Router,
-    serve::{Listener, ListenerExt},
-};
+use axum::Router;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 #[cfg(feature = "slim")]
@@ -28,15 +27,15 @@ pub use self::{
 };
 use crate::{
     attest::{Attester, Insumer, Local},
-    billing::{Billing, Ledger},
+    billing::{Billing, Ledger, Till},
     chain::Chains,
     gate::{Gate, Parts},
-    http,
+    http::{self, Metrics},
     identity::{Challenges, Tokens, WalletProofs},
     outbound,
     primitives::Clock,
     receipt::Issuer,
-    store::Store,
+    store::{Losses, Store},
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
@@ -49,7 +48,10 @@ pub struct Service {
     pub url: String,
     pub address: SocketAddr,
     pub router: Router,
+    pub metrics_address: Option<SocketAddr>,
     listener: Socket,
+    metrics_listener: Option<Socket>,
+    metrics: Arc<Metrics>,
     gate: Arc<Gate>,
     store: Store,
     #[cfg(feature = "slim")]
@@ -58,8 +60,12 @@ pub struct Service {
 
 impl Config {
     pub async fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Store> {
+        let losses =
+            if self.billing.pay_to.is_some() { Losses::Refused } else { Losses::Tolerated };
         match &self.store {
-            Some(url) => Store::redis(url, clock).await.context("cannot use the Redis in `store`"),
+            Some(url) => {
+                Store::redis(url, losses, clock).await.context("cannot use the Redis in `store`")
+            }
             None => Store::embedded(&self.data_dir, clock).context("cannot use `data_dir`"),
         }
     }
@@ -80,14 +86,23 @@ impl Service {
         let (listed_chains, insumer) = (config.chains()?, config.insumer()?);
         let client = outbound::client().context("cannot set up TLS")?;
         let chains = Arc::new(Chains::new(&listed_chains, &client, &clock));
-        let till = config.till(&chains, &client)?;
-        let listener = Socket::listen(config.listen)
-            .with_context(|| format!("cannot listen on {}", config.listen))?;
-        let address = listener.local_addr()?;
+        let till = config.till()?;
+        let proxies: Vec<_> = config.trusted_proxies.0.iter().map(|network| network.0).collect();
+        let listen = |address| {
+            let socket = Socket::listen(address, config.limits.max_connections, proxies.clone());
+            socket.with_context(|| format!("cannot listen on {address}"))
+        };
+        let (listener, metrics_listener) =
+            (listen(config.listen)?, config.metrics_listen.map(listen).transpose()?);
+        let address = listener.address()?;
+        let metrics_address = metrics_listener.as_ref().map(Socket::address).transpose()?;
         let public_url = config.public_url(address)?;
         let url = public_url.as_str().trim_end_matches('/').to_owned();
 
         let store = store.await?;
+        backup::ensure_whole(&store).await.context("cannot use the store")?;
+        let facilitator = config.billing.facilitator((&chains, &client), (&store, &clock))?;
+        let till = till.map(|till| Till { facilitator, ..till });
         let key_file = KeyFile::open(&config.key_file(), &store).await?;
         let attester: Arc<dyn Attester> = match insumer {
             Some(settings) => Arc::new(Insumer::new(settings, client, clock.clone())),
@@ -121,13 +136,20 @@ impl Service {
             watch: config.watch,
             clock,
         });
-        let proxies = config.trusted_proxies.0.iter().map(|network| network.0).collect();
-        let router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
+        let metrics = Arc::<Metrics>::default();
+        let mut router =
+            http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies, metrics.clone());
+        if !config.is_public() && config.trusted_proxies.0.is_empty() {
+            router = router.merge(metrics.clone().router(gate.clone()));
+        }
         Ok(Self {
             url,
             address,
             router,
+            metrics_address,
             listener,
+            metrics_listener,
+            metrics,
             gate,
             store,
             #[cfg(feature = "slim")]
@@ -144,20 +166,26 @@ impl Service {
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(sweep(self.store)));
         let gate = self.gate.clone();
         let _tender = AbortOnDropHandle::new(tokio::spawn(async move { gate.tend_calls().await }));
-        let _watch = AbortOnDropHandle::new(tokio::spawn(self.gate.clone().watch_rooms()));
-        let listener = self.listener.tap_io(|stream| drop(stream.get_ref().set_nodelay(true)));
-        let app = self.router.into_make_service_with_connect_info::<SocketAddr>();
-        let serving =
-            axum::serve(listener, app).with_graceful_shutdown(stop.clone().cancelled_owned());
+        let watch = tokio::spawn(self.gate.clone().watch_rooms(stop.clone()));
+        let _scrapes = self.metrics_listener.map(|socket| {
+            let router = self.metrics.clone().router(self.gate.clone());
+            AbortOnDropHandle::new(tokio::spawn(socket.serve(
+                router,
+                Arc::default(),
+                CancellationToken::new(),
+            )))
+        });
+        let serving = self.listener.serve(self.router, self.metrics, stop.clone());
         let out_of_patience = async {
             stop.cancelled().await;
             self.gate.finish_calls().await;
             tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
         tokio::select! {
-            served = serving => served?,
+            () = serving => {}
             () = out_of_patience => {}
         }
+        watch.await?;
         self.gate.finish_calls().await;
         #[cfg(feature = "slim")]
         if let Some(moderating) = moderating {

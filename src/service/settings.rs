@@ -36,8 +36,13 @@ impl Config {
         let limits = self.limits;
         ensure!(limits.max_capacity >= 2, "`limits.max_capacity` must be at least 2");
         ensure!(
-            limits.challenges_per_minute > 0 && limits.paid_calls_per_minute > 0,
-            "a rate limit of 0 under [limits] would refuse every call"
+            limits
+                .challenges_per_minute
+                .min(limits.paid_calls_per_minute)
+                .min(limits.unsigned_calls_per_minute)
+                > 0
+                && limits.max_checks.min(limits.max_connections) > 0,
+            "a limit of 0 under [limits] would refuse every call"
         );
         if let Some(url) = &self.public_url {
             ensure_http("public_url", url)?;

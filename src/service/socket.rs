@@ -1,40 +1,151 @@
-//! The listening socket.
+//! The listening socket, and the bounds on its connections.
 
-use std::{io, net::SocketAddr, pin::Pin, time::Duration};
+use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::serve::Listener;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use axum::{Router, extract::ConnectInfo, serve::Listener};
+use hyper::{Request, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use ipnet::IpNet;
+use parking_lot::Mutex;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::Semaphore,
+};
 use tokio_io_timeout::TimeoutStream;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower_service::Service;
+
+use super::metered::Metered;
+use crate::{gate::Requester, http::Metrics};
 
 const BACKLOG: u32 = 2048;
+/// For a request's head, and so also for a connection that is idle. Proxies keep theirs 60 s.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// A payment header can hold a smart wallet's signature of 32 KiB, in hex and then in base64.
+const MAX_HEAD_BYTES: usize = 128 << 10;
+const LARGE_REQUESTS: usize = 512;
 /// A client that takes none of what is waiting for it for this long is dropped.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
+/// One requester may have this fraction of the connections.
+const SHARES: usize = 4;
 
-pub struct Socket(TcpListener);
+const OVERLOADED: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 2\r\n\
+    content-type: application/json\r\n\r\n{\"ok\":false,\"error\":{\"code\":\"overloaded\",\
+    \"message\":\"too many connections: try again in 2 s\"},\"retryAfterSec\":2}";
+
+type Stream = std::pin::Pin<Box<TimeoutStream<TcpStream>>>;
+
+pub struct Socket {
+    listener: TcpListener,
+    most: usize,
+    /// They speak for many, as whatever is on loopback may.
+    proxies: Vec<IpNet>,
+    open: Arc<Mutex<Open>>,
+}
+
+#[derive(Default)]
+struct Open {
+    total: usize,
+    by_requester: HashMap<Requester, usize>,
+}
+
+struct Place(Arc<Mutex<Open>>, Requester);
 
 impl Socket {
-    pub fn listen(address: SocketAddr) -> io::Result<Self> {
+    pub fn listen(address: SocketAddr, most: usize, proxies: Vec<IpNet>) -> io::Result<Self> {
         // Each listener to a room holds a connection, and the usual soft limit is 1,024 files.
         rlimit::increase_nofile_limit(u64::MAX)?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        socket.listen(BACKLOG).map(Self)
+        Ok(Self { listener: socket.listen(BACKLOG)?, most, proxies, open: Arc::default() })
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// After `stop` it takes no connection, and ends once the answers under way have been sent.
+    pub async fn serve(mut self, router: Router, metrics: Arc<Metrics>, stop: CancellationToken) {
+        let (connections, large) = (TaskTracker::new(), Arc::new(Semaphore::new(LARGE_REQUESTS)));
+        while let Some((stream, peer)) =
+            stop.run_until_cancelled(Listener::accept(&mut self.listener)).await
+        {
+            let Some(place) = self.place_for(peer) else {
+                metrics.connections_refused.inc();
+                refuse(stream);
+                continue;
+            };
+            let (router, stop, metrics) = (router.clone(), stop.child_token(), metrics.clone());
+            let stream = Metered::new(tuned(stream), large.clone());
+            connections.spawn(async move {
+                metrics.connections.inc();
+                converse(stream, peer, router, stop).await;
+                metrics.connections.dec();
+                drop(place);
+            });
+        }
+        drop(self.listener);
+        connections.close();
+        connections.wait().await;
+    }
+
+    fn place_for(&self, peer: SocketAddr) -> Option<Place> {
+        let (address, mut open) = (peer.ip().to_canonical(), self.open.lock());
+        let speaks_for_many =
+            address.is_loopback() || self.proxies.iter().any(|it| it.contains(&address));
+        let its_own = open.by_requester.get(&address.into()).copied().unwrap_or_default();
+        if open.total >= self.most || (!speaks_for_many && its_own >= self.most.div_ceil(SHARES)) {
+            return None;
+        }
+        open.total += 1;
+        open.by_requester.insert(address.into(), its_own + 1);
+        Some(Place(self.open.clone(), address.into()))
     }
 }
 
-impl Listener for Socket {
-    type Io = Pin<Box<TimeoutStream<TcpStream>>>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        let (stream, peer) = Listener::accept(&mut self.0).await;
-        let mut stream = TimeoutStream::new(stream);
-        stream.set_write_timeout(Some(WRITE_TIMEOUT));
-        (Box::pin(stream), peer)
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut open = self.0.lock();
+        open.total -= 1;
+        match open.by_requester.get_mut(&self.1) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(open.by_requester.remove(&self.1)),
+        }
     }
+}
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+/// It waits for nothing, so a client may see a reset in place of the answer.
+fn refuse(stream: TcpStream) {
+    stream.into_std().and_then(|mut it| io::Write::write(&mut it, OVERLOADED)).ok();
+}
+
+fn tuned(stream: TcpStream) -> Stream {
+    stream.set_nodelay(true).ok();
+    let mut stream = TimeoutStream::new(stream);
+    stream.set_write_timeout(Some(WRITE_TIMEOUT));
+    Box::pin(stream)
+}
+
+async fn converse(
+    stream: Metered<Stream>,
+    peer: SocketAddr,
+    router: Router,
+    stop: CancellationToken,
+) {
+    let answer = service_fn(|mut request: Request<_>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        router.clone().call(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), answer);
+    let mut connection = std::pin::pin!(connection);
+    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        connection.await.ok();
     }
 }

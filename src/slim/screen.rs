@@ -4,10 +4,13 @@
 //! key could rejoin in a member's place, or strike a member off the roster and leave it its keys.
 //! So a command counts only if it is from a member or the invitee, and speaks for its sender alone.
 
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_ASN1, ED25519, UnparsedPublicKey, VerificationAlgorithm,
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use prost::Message;
 use serde_json::Value;
-use slim_auth::{identity_claims::IdentityClaims, traits::Verifier, utils::verify_header_aad};
+use slim_auth::{identity_claims::IdentityClaims, traits::Verifier};
 use slim_datapath::{
     api::{
         CommandPayload, HeaderIntegrityAad, ProtoMessage, ProtoName,
@@ -46,11 +49,9 @@ pub fn passes(message: &ProtoMessage, sender: &Address, trust: &Trust) -> bool {
     };
     let is_signed_whole =
         message.contains_metadata(PAYLOAD_SIGNATURE) || matches!(trust, Trust::Configured(_));
-    // Without MLS the library lets a wrong signature pass. These are too many, and change no roster.
-    let is_routine = matches!(kind, Kind::GroupAck | Kind::Heartbeat | Kind::DiscoveryReply);
+    // Without MLS the library lets a wrong signature pass.
     let is_by_holder = |holder: IdentityClaims| {
-        app_id(&holder.subject) == source.id()
-            && (is_routine || is_signed_by(message, &holder).is_some())
+        app_id(&holder.subject) == source.id() && is_signed_by(message, &holder).is_some()
     };
     speaks_for_itself && is_signed_whole && holder(message, trust).is_some_and(is_by_holder)
 }
@@ -86,5 +87,7 @@ fn is_signed_by(message: &ProtoMessage, holder: &IdentityClaims) -> Option<()> {
     };
     let signature = message.get_slim_header().e2e_header_sig.as_ref()?;
     let key = BASE64_STANDARD.decode(&holder.public_key).ok()?;
-    verify_header_aad(&signed.encode_to_vec(), signature, &key).ok()
+    let scheme: &dyn VerificationAlgorithm =
+        if key.len() == 32 { &ED25519 } else { &ECDSA_P256_SHA256_ASN1 };
+    UnparsedPublicKey::new(scheme, key).verify(&signed.encode_to_vec(), signature).ok()
 }

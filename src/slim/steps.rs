@@ -55,11 +55,14 @@ impl Steps {
         }
     }
 
-    pub fn note_answer(&mut self, command: u32, member: u128) {
-        let step = self.0.iter_mut().find(|step| step.command.message_id == command);
-        if let Some(step) = step.filter(|step| !step.answered.contains(&member)) {
+    /// Gives a closing that all have now answered.
+    pub fn note_answer(&mut self, command: u32, member: u128) -> Option<MessageContext> {
+        let step = self.0.iter_mut().find(|step| step.command.message_id == command)?;
+        if !step.answered.contains(&member) {
             step.answered.push(member);
         }
+        let is_closing = step.command.get_session_message_type() == Kind::GroupClose;
+        (is_closing && step.answered.len() >= step.audience.len()).then(|| step.command.clone())
     }
 
     pub fn next_due(&self) -> Option<Instant> {

@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::B128;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Partition, Store, StoreError, Write};
@@ -15,6 +15,8 @@ const TERM: Duration = Duration::from_secs(10);
 /// The rest of the term is the holder's time to wind down.
 const TRUSTED_FOR: Duration = Duration::from_secs(7);
 const RENEWAL: Duration = Duration::from_secs(2);
+/// Between two tries for a turn that is usually short.
+const TURN_POLL: Duration = Duration::from_millis(20);
 
 pub struct Lease {
     store: Store,
@@ -36,7 +38,7 @@ impl Lease {
         stop: &CancellationToken,
         mut work: impl FnMut(CancellationToken) -> F,
     ) {
-        while let Some(taken_at) = stop.run_until_cancelled(self.take()).await {
+        while let Some(taken_at) = stop.run_until_cancelled(self.take(RENEWAL / 2)).await {
             let over = stop.child_token();
             let hold = async {
                 over.run_until_cancelled(self.hold(taken_at)).await;
@@ -46,20 +48,36 @@ impl Lease {
                 work(over.clone()).await;
                 over.cancel();
             });
-            // If this fails, the record expires.
-            self.claim(Duration::ZERO).await.ok();
+            self.release().await;
             stop.run_until_cancelled(sleep(RENEWAL)).await;
         }
     }
 
-    async fn take(&self) -> Instant {
+    /// Runs `work` once, in this process's turn. `None` if that has not come within a term and a half.
+    pub async fn in_turn<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let taken_at = timeout(TERM + TERM / 2, self.take(TURN_POLL)).await.ok()?;
+        let mut work = std::pin::pin!(work);
+        let done = tokio::select! {
+            done = &mut work => done,
+            () = self.hold(taken_at) => work.await,
+        };
+        self.release().await;
+        Some(done)
+    }
+
+    async fn take(&self, pause: Duration) -> Instant {
         loop {
             let asked_at = Instant::now();
             if let Ok(true) = self.claim(TERM).await {
                 return asked_at;
             }
-            sleep(RENEWAL).await;
+            sleep(pause).await;
         }
+    }
+
+    /// If this fails, the record expires.
+    async fn release(&self) {
+        self.claim(Duration::ZERO).await.ok();
     }
 
     /// Ends once the lease can no longer be trusted.
@@ -67,7 +85,7 @@ impl Lease {
         loop {
             let renew = async {
                 sleep(RENEWAL).await;
-                self.take().await
+                self.take(RENEWAL / 4).await
             };
             match timeout_at(renewed_at + TRUSTED_FOR, renew).await {
                 Ok(at) if at < renewed_at + TRUSTED_FOR => renewed_at = at,

@@ -10,7 +10,7 @@ mod sqlite;
 mod write;
 
 use std::{
-    hash::{BuildHasher, RandomState},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -19,11 +19,12 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, MutexGuard, watch};
+use tokio::sync::{Mutex, MutexGuard, mpsc, watch};
 
 pub use self::{
     lease::Lease,
-    write::{Version, Write},
+    redis::Losses,
+    write::{Stored, Version, Write},
 };
 use crate::primitives::{Clock, Secret, Timestamp};
 
@@ -34,12 +35,18 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const MAX_WRITE_ATTEMPTS: usize = 64;
 
 const KEYS_TO_READ_BACK: usize = 4;
+/// Of a record that expires as it is written.
+const READ_BACK_KEY: &str = "read-back";
 const WRITER_QUEUES: usize = 1024;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     #[error("the store failed: {0}")]
     Failed(String),
+    #[error("the store has made a write, but it has not reached {0}")]
+    Unconfirmed(&'static str),
+    #[error("{0}")]
+    Unfit(String),
     #[error("the store has format {0}, and this Anteroom reads up to {FORMAT_VERSION}: upgrade it")]
     NewerFormat(u32),
     #[error("a stored record is damaged: {0}")]
@@ -103,6 +110,13 @@ pub struct Count {
     pub window_ends: Timestamp,
 }
 
+/// One durable partition at one instant.
+pub struct Snapshot {
+    pub partition: Partition,
+    pub records: Vec<Stored>,
+    pub log_length: u64,
+}
+
 /// What a database has to provide. One conformance suite runs against every engine.
 #[async_trait]
 pub trait Engine: Send + Sync {
@@ -133,6 +147,9 @@ pub trait Engine: Send + Sync {
     /// The durable partitions whose name starts with `prefix` and that hold `key`, sorted.
     async fn scan(&self, prefix: &str, key: &str) -> Result<Vec<Partition>, StoreError>;
 
+    /// Sends every durable partition, until nobody listens.
+    async fn snapshots(&self, to: mpsc::Sender<Snapshot>) -> Result<(), StoreError>;
+
     /// Deletes what has expired, where the database does not do so itself.
     async fn sweep(&self) -> Result<(), StoreError>;
 }
@@ -142,14 +159,19 @@ pub struct Store {
     engine: Arc<dyn Engine>,
     queues: Arc<[Mutex<()>]>,
     bells: Arc<[watch::Sender<()>]>,
-    hasher: RandomState,
+    seed: u64,
 }
 
 impl Store {
     pub fn new(engine: Arc<dyn Engine>) -> Self {
+        Self::seeded(engine, rand::random())
+    }
+
+    /// The seed decides which partitions share a queue.
+    pub fn seeded(engine: Arc<dyn Engine>, seed: u64) -> Self {
         let queues = (0..WRITER_QUEUES).map(|_| Mutex::new(())).collect();
         let bells = (0..WRITER_QUEUES).map(|_| watch::Sender::new(())).collect();
-        Self { engine, queues, bells, hasher: RandomState::new() }
+        Self { engine, queues, bells, seed }
     }
 
     pub fn embedded(data_dir: &Path, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
@@ -160,8 +182,12 @@ impl Store {
         data_dir.join("anteroom.sqlite")
     }
 
-    pub async fn redis(url: &Secret<url::Url>, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        Ok(Self::new(Arc::new(redis::Redis::connect(url, clock).await?)))
+    pub async fn redis(
+        url: &Secret<url::Url>,
+        losses: Losses,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StoreError> {
+        Ok(Self::new(Arc::new(redis::Redis::connect(url, losses, clock).await?)))
     }
 
     pub fn engine(&self) -> &Arc<dyn Engine> {
@@ -197,6 +223,7 @@ impl Store {
         }
         let error = match applied {
             Ok(applied) => return Ok(applied),
+            Err(error @ StoreError::Unconfirmed(_)) => return Err(error),
             Err(error) => error,
         };
         // Several records, since another writer may have replaced one of them already.
@@ -204,7 +231,13 @@ impl Store {
             write.puts.iter().take(KEYS_TO_READ_BACK).map(|put| put.key.as_str()).collect();
         let records = self.engine.read(&write.partition, &keys).await.unwrap_or_default();
         let was_made = records.iter().flatten().any(|record| record.version == write.version());
-        if was_made { Ok(true) } else { Err(error) }
+        if !was_made {
+            return Err(error);
+        }
+        // Seen is not yet safe. It is once a later write to the same partition is.
+        let mut marker = Write::to(write.partition.clone());
+        marker.put(READ_BACK_KEY, Bytes::new(), Some(Timestamp::from_secs(0)));
+        self.engine.apply(Arc::new(marker)).await
     }
 
     /// Waits for this process's turn to write to a partition, so that only replicas ever retry
@@ -220,6 +253,7 @@ impl Store {
     }
 
     fn slot(&self, partition: &Partition) -> usize {
-        self.hasher.hash_one(partition) as usize % WRITER_QUEUES
+        BuildHasherDefault::<DefaultHasher>::default().hash_one((self.seed, partition)) as usize
+            % WRITER_QUEUES
     }
 }

@@ -14,19 +14,19 @@ pub struct Version(pub(super) i64);
 /// Changes to one partition, made all together if every expectation holds, and else not at all.
 #[derive(Debug)]
 pub struct Write {
-    pub(super) partition: Partition,
+    pub partition: Partition,
     version: Version,
-    pub(super) expects: Vec<(String, Option<Version>)>,
-    pub(super) puts: Vec<Put>,
+    pub expects: Vec<(String, Option<Version>)>,
+    pub puts: Vec<Stored>,
     /// Applied after the puts.
-    pub(super) deletes: Vec<String>,
-    pub(super) appends: Vec<Bytes>,
-    pub(super) schedules: Option<(String, Timestamp)>,
-    pub(super) finishes: Option<String>,
+    pub deletes: Vec<String>,
+    pub appends: Vec<Bytes>,
+    pub schedules: Vec<(String, Timestamp)>,
+    pub finishes: Option<String>,
 }
 
 #[derive(Debug)]
-pub(super) struct Put {
+pub struct Stored {
     pub key: String,
     pub value: Bytes,
     pub expires_at: Option<Timestamp>,
@@ -41,13 +41,9 @@ impl Write {
             puts: Vec::new(),
             deletes: Vec::new(),
             appends: Vec::new(),
-            schedules: None,
+            schedules: Vec::new(),
             finishes: None,
         }
-    }
-
-    pub fn partition(&self) -> &Partition {
-        &self.partition
     }
 
     /// Whether it would change no record and no log.
@@ -66,7 +62,7 @@ impl Write {
     }
 
     pub fn put(&mut self, key: impl Into<String>, value: Bytes, expires_at: Option<Timestamp>) {
-        self.puts.push(Put { key: key.into(), value, expires_at });
+        self.puts.push(Stored { key: key.into(), value, expires_at });
     }
 
     pub fn put_json(
@@ -90,7 +86,7 @@ impl Write {
     /// Lists work to fall due, or moves it. The list is outside the partition, so this takes
     /// effect first, and even if the write is then refused: work is never lost, but may be void.
     pub fn schedule(&mut self, item: String, due_at: Timestamp) {
-        self.schedules = Some((item, due_at));
+        self.schedules.push((item, due_at));
     }
 
     /// Takes work off the list, last, and only if the write was made.

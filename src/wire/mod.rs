@@ -21,5 +21,6 @@ pub const PAYMENT_REQUIRED: HeaderName = HeaderName::from_static("payment-requir
 pub const PAYMENT_SIGNATURE: HeaderName = HeaderName::from_static("payment-signature");
 pub const PAYMENT_RESPONSE: HeaderName = HeaderName::from_static("payment-response");
 pub const AGENT_WALLET: HeaderName = HeaderName::from_static("x-agent-wallet");
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");

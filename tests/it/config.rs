@@ -63,7 +63,7 @@ async fn a_doubtful_configuration_stops_the_start_and_shows_the_way_out() {
         ("lisen = '127.0.0.1:1'", "lisen"),
         ("[limits]\nmax_capacty = 5", "max_capacty"),
         ("[limits]\nmax_capacity = 'many'", "limits.max_capacity"),
-        ("[limits]\nchallenges_per_minute = 0", "rate limit of 0"),
+        ("[limits]\nchallenges_per_minute = 0", "limit of 0"),
         ("[chains.base]\nrpc = ['http://127.0.0.1:1']", "[chains.base]"),
         ("[chains.81457]\nrpc = ['http://127.0.0.1:1']", "[chains.81457]"),
         ("[chains.8453]\nmax_head_age_sec = 5", "chains.8453.rpc"),

@@ -14,7 +14,7 @@ use std::time::Duration;
 use alloy::primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Ledger, Movement, partition};
+use super::{Draft, Ledger, Movement, PARTITION_PREFIX, partition};
 use crate::{
     billing::{
         BillingError, Credits,
@@ -23,7 +23,7 @@ use crate::{
     condition::ChainId,
     primitives::{Timestamp, Wallet},
     room::{CallId, SessionId},
-    store::{Record, StoreError, Write},
+    store::{Partition, Record, StoreError, Write},
 };
 
 /// A call that its process has not touched for this long is taken over.
@@ -291,6 +291,12 @@ impl Ledger {
         write.expect(key, None);
         write.finish(item.to_owned());
         self.store.commit(write).await.map(|_| None)
+    }
+
+    /// The due work that goes with a stored record, if that is an open call's.
+    pub fn due_item_of(partition: &Partition, key: &str) -> Option<String> {
+        let payer = partition.name().strip_prefix(PARTITION_PREFIX)?;
+        Some(format!("{payer}/{}", key.strip_prefix("call:")?))
     }
 
     /// Sets when the call next falls due.

@@ -2,6 +2,7 @@
 
 mod cdp;
 mod fate;
+mod nonces;
 mod own;
 mod protocol;
 mod remote;

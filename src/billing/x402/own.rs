@@ -16,13 +16,13 @@ use async_trait::async_trait;
 use backon::{ConstantBuilder, Retryable};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::{sync::Mutex, time::Instant};
 
-use super::{Facilitator, Payment, Settlement, Verification, fate::pays};
+use super::{Facilitator, Payment, Settlement, Verification, fate::pays, nonces::Nonces};
 use crate::{
     billing::usdc::{TransactionReceipt, USDC_TOKENS, UsdcToken, transferWithAuthorizationCall},
     chain::{ChainUnavailable, Chains, EvmChain, Node, RpcError},
-    primitives::Secret,
+    primitives::{Clock, Secret},
+    store::Store,
 };
 
 /// Room for a passkey wallet that checks its signature in Solidity.
@@ -30,9 +30,7 @@ const MAX_GAS: u64 = 1_000_000;
 const TYPICAL_GAS: u64 = 100_000;
 const WARN_BELOW_SETTLEMENTS: u64 = 200;
 
-/// How long our own count of the key's nonce overrules a node that may not have caught up.
-const NONCE_MEMORY: Duration = Duration::from_secs(10);
-/// Another replica may take the nonce. A second transaction is safe: the token lets only one pay.
+/// Somebody else may take the nonce. A second transaction is safe: the token lets only one pay.
 const BROADCAST_ATTEMPTS: usize = 5;
 const UNTIL_MINED: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(48);
@@ -40,8 +38,7 @@ const UNTIL_MINED: ConstantBuilder =
 pub struct OwnFacilitator {
     signer: Secret<PrivateKeySigner>,
     chains: Arc<Chains>,
-    /// For each chain, the nonce after our last broadcast. Broadcasts queue for its lock.
-    next_nonces: HashMap<u64, Mutex<Option<(u64, Instant)>>>,
+    nonces: HashMap<u64, Nonces>,
 }
 
 enum Unfit {
@@ -58,9 +55,17 @@ impl From<ChainUnavailable> for Unfit {
 }
 
 impl OwnFacilitator {
-    pub fn new(signer: Secret<PrivateKeySigner>, chains: Arc<Chains>) -> Self {
-        let next_nonces = USDC_TOKENS.iter().map(|it| (it.chain_id, Mutex::default())).collect();
-        Self { signer, chains, next_nonces }
+    pub fn new(
+        signer: Secret<PrivateKeySigner>,
+        chains: Arc<Chains>,
+        store: &Store,
+        clock: &Arc<dyn Clock>,
+    ) -> Self {
+        let key = signer.expose().address();
+        let nonces = |it: &UsdcToken| {
+            (it.chain_id, Nonces::new(store.clone(), clock.clone(), it.chain_id, key))
+        };
+        Self { nonces: USDC_TOKENS.iter().map(nonces).collect(), signer, chains }
     }
 
     /// The transaction that would settle the payment, but for its nonce.
@@ -150,13 +155,13 @@ impl OwnFacilitator {
         mut transaction: TxEip1559,
     ) -> Result<B256, Settlement> {
         let signer = self.signer.expose();
-        let mut remembered = self.next_nonces[&transaction.chain_id].lock().await;
+        let nonces = &self.nonces[&transaction.chain_id];
+        let mut least = nonces.next().await;
         let mut failure = Settlement::NotSent;
         for _ in 0..BROADCAST_ATTEMPTS {
             let count = chain.ask::<U64>("eth_getTransactionCount", (signer.address(), "pending"));
             let Ok(count) = count.await else { break };
-            let recent = remembered.take().filter(|(_, at)| at.elapsed() < NONCE_MEMORY);
-            transaction.nonce = count.to::<u64>().max(recent.map_or(0, |(next, _)| next));
+            transaction.nonce = count.to::<u64>().max(std::mem::take(&mut least));
             let Ok(signature) = signer.sign_hash_sync(&transaction.signature_hash()) else { break };
             let signed = transaction.clone().into_signed(signature);
             let (hash, raw) = (*signed.hash(), Bytes::from(signed.encoded_2718()));
@@ -171,7 +176,7 @@ impl OwnFacilitator {
             };
             if chain.ask::<B256>("eth_sendRawTransaction", [raw]).await.is_ok() || is_known().await
             {
-                *remembered = Some((transaction.nonce + 1, Instant::now()));
+                nonces.note_used(transaction.nonce).await;
                 return Ok(hash);
             }
         }
@@ -203,10 +208,12 @@ impl Facilitator for OwnFacilitator {
             Err(Unfit::Payment(reason)) => return Settlement::Refused(reason.into()),
             Err(Unfit::Service) => return Settlement::NotSent,
         };
-        let hash = match self.broadcast(chain, transaction).await {
-            Ok(hash) => hash,
-            Err(known) => return known,
-        };
+        let hash =
+            match self.nonces[&token.chain_id].in_turn(self.broadcast(chain, transaction)).await {
+                Some(Ok(hash)) => hash,
+                Some(Err(known)) => return known,
+                None => return Settlement::NotSent,
+            };
         // `Err(None)` is "not yet", and the only thing worth waiting for.
         let mined = || async {
             let receipt =

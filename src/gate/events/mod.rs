@@ -30,7 +30,7 @@ const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
 pub(super) struct Listeners {
     feeds: HashMap<SessionId, Weak<Feed>>,
     by_requester: HashMap<Requester, usize>,
-    total: usize,
+    pub total: usize,
 }
 
 struct Listener {

@@ -52,6 +52,7 @@ impl Gate {
                 request: B256::new(rand::random()),
                 idempotency_key: None,
                 tender: None,
+                memory: None,
             };
             match self
                 .run_to_its_end(async move { gate.execute(&caller, plan, || true).await })

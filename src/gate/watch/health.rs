@@ -1,4 +1,4 @@
-//! Whether a room's watch is running, as this process has seen for itself.
+//! Whether a room's watch is running, as the replica that watches it sees.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,7 +9,7 @@ use crate::{condition::ChainId, primitives::Timestamp, room::Member};
 /// How long the door goes on clearing a member whom the watch can no longer vouch for.
 const GRACE: Duration = Duration::from_secs(30);
 /// A chain that has not been read for this long counts as unreachable.
-const SILENCE: Duration = Duration::from_secs(5);
+pub const SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, utoipa::ToSchema,
@@ -20,9 +20,11 @@ pub enum PauseReason {
     OutOfCredits,
     #[error("a chain cannot be read")]
     ChainUnreachable,
+    #[error("no replica is watching it")]
+    Unattended,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Pause {
     pub reason: PauseReason,
     /// When the watch last vouched for the room. `None` if it has not since this process started.

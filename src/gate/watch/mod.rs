@@ -4,9 +4,10 @@
 //! and points out who has lost a condition. Each room has one [`keeper`], which gets the signed
 //! verdicts and publishes them as a paid call.
 //!
-//! Every replica watches every room, so none depends on another being alive. When two find the
-//! same thing, the room takes it once, and the loser is not charged or is refunded.
+//! One replica watches, under a lease, and posts a [`bulletin`] for the others. If two ever overlap
+//! and find the same thing, the room takes it once, and the loser is not charged or is refunded.
 
+mod bulletin;
 mod charge;
 mod follower;
 mod health;
@@ -28,17 +29,17 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub use self::health::{Pause, PauseReason};
-use self::{follower::Follower, health::Health, keeper::Keeper};
+use self::{bulletin::Bulletin, follower::Follower, health::Health, keeper::Keeper};
 use super::{Gate, Keepers, Listing, listing::ROUND};
 use crate::{
     attest::Sighting,
     condition::ChainId,
     primitives::{Clock, Timestamp},
     room::{Member, Room, SessionId},
-    store::StoreError,
+    store::{Lease, StoreError},
 };
 
 /// How long an answer waits for the first look at a room, after its declare or our start.
@@ -63,7 +64,15 @@ impl Default for WatchSettings {
 pub(super) struct Watch {
     settings: WatchSettings,
     rooms: Mutex<HashMap<SessionId, Arc<Watched>>>,
+    part: Mutex<Part>,
     clock: Arc<dyn Clock>,
+}
+
+/// What this process does.
+enum Part {
+    Starting,
+    Watching,
+    Reading(Option<Bulletin>),
 }
 
 /// What a room's keeper and its chains' followers share.
@@ -98,6 +107,10 @@ impl Watched {
         self.attempt.load(Ordering::Relaxed)
     }
 
+    fn is_starting(&self) -> bool {
+        self.started.elapsed() < FIRST_LOOK.0 && !self.health.lock().has_had_a_look()
+    }
+
     fn start_afresh(&self) {
         self.attempt.fetch_add(1, Ordering::Relaxed);
     }
@@ -105,22 +118,35 @@ impl Watched {
 
 impl Watch {
     pub fn new(settings: WatchSettings, clock: Arc<dyn Clock>) -> Self {
-        Self { settings, rooms: Mutex::default(), clock }
+        Self { settings, rooms: Mutex::default(), part: Mutex::new(Part::Starting), clock }
     }
 
     /// `None` while the watch is running, and for a room that has none.
     pub fn pause(&self, room: &Room) -> Option<Pause> {
-        let watched = room.terms.watch.then(|| self.watched(room.id()))?;
-        watched.map_or(Some(Pause::UNSEEN), |it| it.health.lock().pause(self.clock.now()))
+        let (id, now) = room.terms.watch.then(|| (room.id(), self.clock.now()))?;
+        match &*self.part.lock() {
+            Part::Reading(Some(bulletin)) => bulletin.pause(id, now),
+            Part::Reading(None) => Some(Pause { reason: PauseReason::Unattended, since: None }),
+            _ => self.watched(id).map_or(Some(Pause::UNSEEN), |it| it.health.lock().pause(now)),
+        }
+    }
+
+    /// How many rooms this process watches, and the paused ones. One that is only starting is not.
+    pub fn survey(&self) -> (usize, HashMap<SessionId, Pause>) {
+        let (rooms, now) = (self.rooms.lock().clone(), self.clock.now());
+        let settled = rooms.iter().filter(|(_, it)| !it.is_starting());
+        (
+            rooms.len(),
+            settled.filter_map(|(id, it)| Some((*id, it.health.lock().pause(now)?))).collect(),
+        )
     }
 
     /// Whether there was anything to wait for.
     async fn await_first_look(&self, room: &Room) -> bool {
         let (patience, step) = FIRST_LOOK;
         let is_awaited = || {
-            self.watched(room.id()).is_none_or(|it| {
-                it.started.elapsed() < patience && !it.health.lock().has_had_a_look()
-            })
+            !matches!(*self.part.lock(), Part::Reading(_))
+                && self.watched(room.id()).is_none_or(|it| it.is_starting())
         };
         if !(room.terms.watch && is_awaited()) {
             return false;
@@ -152,13 +178,46 @@ impl Gate {
         self.watch.pause(room)
     }
 
-    /// Runs for as long as the service does.
-    pub async fn watch_rooms(self: Arc<Self>) {
+    /// Until `stop`: watches while this process has the lease, and else reads the bulletin.
+    pub async fn watch_rooms(self: Arc<Self>, stop: CancellationToken) {
+        let read = async {
+            loop {
+                // The first pause gives a process that is alone time to take the lease.
+                sleep(ROUND / 4).await;
+                if !matches!(*self.watch.part.lock(), Part::Watching)
+                    && let Ok(bulletin) = Bulletin::read(&self.store).await
+                {
+                    let mut part = self.watch.part.lock();
+                    if !matches!(*part, Part::Watching) {
+                        *part = Part::Reading(bulletin);
+                    }
+                }
+                sleep(ROUND * 3 / 4).await;
+            }
+        };
+        let watch = |over: CancellationToken| {
+            let gate = &self;
+            async move {
+                *gate.watch.part.lock() = Part::Watching;
+                over.run_until_cancelled(gate.keep_watch()).await;
+                *gate.watch.part.lock() = Part::Reading(None);
+            }
+        };
+        let lease = Lease::new(self.store.clone(), self.clock.clone(), "watch");
+        tokio::select! {
+            () = lease.work(&stop, watch) => {}
+            _ = read => {}
+        }
+    }
+
+    async fn keep_watch(self: &Arc<Self>) {
         let mut keepers = Keepers::new(self.clone(), Listing::Watched);
         let mut followers = HashMap::<_, AbortOnDropHandle<()>>::new();
+        let mut posted_at = None;
         loop {
-            if let Err(error) = keepers.start(|room| Keeper::of(self.clone(), room)).await {
-                tracing::error!(%error, "the watched rooms could not be listed");
+            match keepers.start(|room| Keeper::of(self.clone(), room)).await {
+                Ok(()) => self.post_bulletin(&mut posted_at).await,
+                Err(error) => tracing::error!(%error, "the watched rooms could not be listed"),
             }
             let rooms: Vec<_> = self.watch.rooms.lock().values().cloned().collect();
             followers.retain(|_, task| !task.is_finished());
@@ -172,6 +231,20 @@ impl Gate {
                 }
             }
             keepers.rest().await;
+        }
+    }
+
+    /// The first one waits until the rooms that were taken over have been looked at.
+    async fn post_bulletin(&self, posted_at: &mut Option<Instant>) {
+        let is_due = match posted_at {
+            Some(at) => at.elapsed() >= ROUND / 2,
+            None => self.watch.rooms.lock().values().all(|it| !it.is_starting()),
+        };
+        if is_due {
+            *posted_at = Some(Instant::now());
+            let bulletin = Bulletin { at: self.clock.now(), paused: self.watch.survey().1 };
+            // If this fails, the others find the last one old.
+            bulletin.post(&self.store).await.ok();
         }
     }
 }

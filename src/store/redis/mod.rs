@@ -5,35 +5,69 @@
 //! | `anteroom:format` | the format version |
 //! | `anteroom:{partition}:key` | a record: 8 bytes of version, then the value; expiry is its TTL |
 //! | `anteroom:{partition}#log` | the partition's log, a list |
+//! | `anteroom:brief:{partition}:key` | a record of a volatile partition |
 //! | `anteroom:due` | work by due time, a sorted set |
 //! | `anteroom:count:name` | a counter, a hash with a TTL |
 //!
 //! The braces are a hash tag, so all that one script touches lives in one slot.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+mod export;
+mod fitness;
+mod primary;
+mod router;
+mod target;
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redis::{
-    Client, FromRedisValue, RedisError, Script,
-    aio::{ConnectionManager, ConnectionManagerConfig},
-    cmd,
-};
+use redis::{Cmd, RedisError, cmd, from_redis_value};
+use tokio::sync::mpsc;
 use url::Url;
 
-use super::{Count, Engine, FORMAT_VERSION, Partition, Record, StoreError, Version, Write};
+use self::{
+    primary::Failure,
+    router::{Need, Router},
+    target::Target,
+};
+use super::{
+    Count, Engine, FORMAT_VERSION, Partition, Record, Snapshot, StoreError, Version, Write,
+};
 use crate::primitives::{Clock, Secret, Timestamp};
 
 const FORMAT_KEY: &str = "anteroom:format";
 const DUE_KEY: &str = "anteroom:due";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Long enough for the largest write: the receipts of a full room's re-verify.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+const SOURCES: [&str; 3] =
+    [include_str!("write.lua"), include_str!("count.lua"), include_str!("snapshot.lua")];
+static WRITE: Script = Script(SOURCES[0], OnceLock::new());
+static COUNT: Script = Script(SOURCES[1], OnceLock::new());
+static SNAPSHOT: Script = Script(SOURCES[2], OnceLock::new());
+
+/// Whether to use a Redis that is set up so that it could lose a write.
+#[derive(Debug, Clone, Copy)]
+pub enum Losses {
+    Tolerated,
+    Refused,
+}
+
+struct Script(&'static str, OnceLock<redis::Script>);
+
+impl Script {
+    /// The keys are to be added next, and then the arguments.
+    fn call(&self, keys: usize) -> Cmd {
+        let mut call = cmd("EVALSHA");
+        call.arg(self.1.get_or_init(|| redis::Script::new(self.0)).get_hash()).arg(keys);
+        call
+    }
+}
 
 pub struct Redis {
-    connection: ConnectionManager,
-    write_script: Script,
-    count_script: Script,
+    router: Arc<Router>,
     clock: Arc<dyn Clock>,
 }
 
@@ -44,52 +78,84 @@ impl From<RedisError> for StoreError {
 }
 
 impl Redis {
-    pub async fn connect(url: &Secret<Url>, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        // No retries: while Redis is away a call fails at once, and the next one reconnects.
-        let config = ConnectionManagerConfig::new()
-            .set_number_of_retries(0)
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT));
-        let client = Client::open(url.expose().as_str())?;
-        let engine = Self {
-            connection: ConnectionManager::new_with_config(client, config).await?,
-            write_script: Script::new(include_str!("write.lua")),
-            count_script: Script::new(include_str!("count.lua")),
-            clock,
-        };
+    pub async fn connect(
+        url: &Secret<Url>,
+        losses: Losses,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StoreError> {
+        // With SLIM there are two providers, and the library would not choose.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let router = Router::start(Target::parse(url.expose())?, losses, &SOURCES);
+        router.all_primaries().await?;
         let mut mark = cmd("SET");
         mark.arg(FORMAT_KEY).arg(FORMAT_VERSION).arg("NX").arg("GET");
-        match engine.query::<Option<u32>>(&mark).await? {
+        match router.run::<Option<u32>>(FORMAT_KEY, &mark, Need::Answer).await? {
             Some(format) if format > FORMAT_VERSION => Err(StoreError::NewerFormat(format)),
-            _ => Ok(engine),
+            _ => Ok(Self { router, clock }),
         }
-    }
-
-    async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, StoreError> {
-        Ok(command.query_async(&mut self.connection.clone()).await?)
     }
 
     async fn apply_to_partition(&self, write: &Write) -> Result<bool, StoreError> {
         let (partition, now) = (&write.partition, self.clock.now());
-        let mut script = self.write_script.prepare_invoke();
-        script.arg(write.expects.len()).arg(write.puts.len()).arg(write.deletes.len());
-        for (key, version) in &write.expects {
+        let Write { expects, puts, deletes, appends, .. } = write;
+        let keys = expects
+            .iter()
+            .map(|(key, _)| key)
+            .chain(puts.iter().map(|put| &put.key))
+            .chain(deletes);
+        let (keys, log): (Vec<_>, _) =
+            (keys.map(|key| record_key(partition, key)).collect(), log_key(partition));
+        let mut script = WRITE.call(keys.len() + 1);
+        script.arg(keys).arg(&log).arg(expects.len()).arg(puts.len()).arg(deletes.len());
+        for (_, version) in expects {
             let version = version.map(|version| version.0.to_be_bytes());
-            script.key(record_key(partition, key)).arg(version.as_ref().map_or(&[][..], |v| v));
+            script.arg(version.as_ref().map_or(&[][..], |it| it));
         }
-        for put in &write.puts {
-            let value = [&write.version().0.to_be_bytes(), &put.value[..]].concat();
+        for put in puts {
             let ttl_ms = put.expires_at.map(|end| end.since(now).as_millis().max(1).to_string());
-            script.key(record_key(partition, &put.key)).arg(value).arg(ttl_ms.unwrap_or_default());
+            script
+                .arg([&write.version().0.to_be_bytes(), &put.value[..]].concat())
+                .arg(ttl_ms.unwrap_or_default());
         }
-        for key in &write.deletes {
-            script.key(record_key(partition, key));
-        }
-        script.key(log_key(partition));
-        for entry in &write.appends {
+        for entry in appends {
             script.arg(&entry[..]);
         }
-        Ok(script.invoke_async(&mut self.connection.clone()).await?)
+        // Losing a new challenge only refuses its caller. Losing its spending would let it work twice.
+        let may_be_lost =
+            !partition.durable && expects.iter().all(|(_, version)| version.is_none());
+        self.router
+            .run(&log, &script, if may_be_lost { Need::Answer } else { Need::Durability })
+            .await
+    }
+
+    /// On every primary. A set, because SCAN may return a key twice.
+    async fn keys_like(&self, pattern: &str) -> Result<BTreeSet<String>, StoreError> {
+        let mut found = BTreeSet::new();
+        for primary in self.router.all_primaries().await? {
+            let mut cursor = 0;
+            loop {
+                let mut scan = cmd("SCAN");
+                scan.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(1000);
+                let page = primary.ask(&scan, false).await?;
+                let (next, keys): (u64, Vec<String>) =
+                    from_redis_value(page).map_err(RedisError::from)?;
+                found.extend(keys);
+                cursor = next;
+                if cursor == 0 {
+                    break;
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl From<Failure> for StoreError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Redis(error) => error.into(),
+            Failure::Unconfirmed(what) => Self::Unconfirmed(what),
+        }
     }
 }
 
@@ -100,30 +166,39 @@ impl Engine for Redis {
         partition: &Partition,
         keys: &[&str],
     ) -> Result<Vec<Option<Record>>, StoreError> {
-        if keys.is_empty() {
-            return Ok(Vec::new());
-        }
         let keys: Vec<_> = keys.iter().map(|key| record_key(partition, key)).collect();
-        let values: Vec<Option<Vec<u8>>> = self.query(cmd("MGET").arg(keys)).await?;
+        let Some(first) = keys.first() else { return Ok(Vec::new()) };
+        let values: Vec<Option<Vec<u8>>> =
+            self.router.run(first, cmd("MGET").arg(&keys), Need::Answer).await?;
         values.into_iter().map(|value| value.map(split_record).transpose()).collect()
     }
 
     async fn apply(&self, write: Arc<Write>) -> Result<bool, StoreError> {
-        if let Some((item, due_at)) = &write.schedules {
-            self.query::<()>(cmd("ZADD").arg(DUE_KEY).arg(due_at.millis()).arg(item)).await?;
+        for (item, due_at) in &write.schedules {
+            let mut add = cmd("ZADD");
+            self.router
+                .run::<()>(
+                    DUE_KEY,
+                    add.arg(DUE_KEY).arg(due_at.millis()).arg(item),
+                    Need::Durability,
+                )
+                .await?;
         }
-        let applied = self.apply_to_partition(&write).await?;
+        let applied = (write.is_empty() && write.expects.is_empty())
+            || self.apply_to_partition(&write).await?;
         if let Some(item) = write.finishes.as_ref().filter(|_| applied) {
-            self.query::<()>(cmd("ZREM").arg(DUE_KEY).arg(item)).await?;
+            self.router
+                .run::<()>(DUE_KEY, cmd("ZREM").arg(DUE_KEY).arg(item), Need::Answer)
+                .await?;
         }
         Ok(applied)
     }
 
     async fn count(&self, counter: &str, window: Duration) -> Result<Count, StoreError> {
-        let now = self.clock.now();
-        let mut script = self.count_script.key(format!("anteroom:count:{counter}"));
-        script.arg(now.millis()).arg((now + window).millis()).arg(window.as_millis());
-        let (hits, ends) = script.invoke_async(&mut self.connection.clone()).await?;
+        let (key, now, mut script) =
+            (format!("anteroom:count:{counter}"), self.clock.now(), COUNT.call(1));
+        script.arg(&key).arg(now.millis()).arg((now + window).millis()).arg(window.as_millis());
+        let (hits, ends) = self.router.run(&key, &script, Need::Answer).await?;
         Ok(Count { hits, window_ends: Timestamp::from_millis(ends) })
     }
 
@@ -134,32 +209,26 @@ impl Engine for Redis {
         limit: usize,
     ) -> Result<Vec<Bytes>, StoreError> {
         let Some(span) = (limit as u64).checked_sub(1) else { return Ok(Vec::new()) };
+        let (key, mut range) = (log_key(partition), cmd("LRANGE"));
         let entries: Vec<Vec<u8>> =
-            self.query(cmd("LRANGE").arg(log_key(partition)).arg(from).arg(from + span)).await?;
+            self.router.run(&key, range.arg(&key).arg(from).arg(from + span), Need::Answer).await?;
         Ok(entries.into_iter().map(Bytes::from).collect())
     }
 
     async fn due(&self, limit: usize) -> Result<Vec<String>, StoreError> {
         let mut range = cmd("ZRANGEBYSCORE");
         range.arg(DUE_KEY).arg("-inf").arg(self.clock.now().millis());
-        self.query(range.arg("LIMIT").arg(0).arg(limit)).await
+        self.router.run(DUE_KEY, range.arg("LIMIT").arg(0).arg(limit), Need::Answer).await
     }
 
     async fn scan(&self, prefix: &str, key: &str) -> Result<Vec<Partition>, StoreError> {
-        let pattern = format!("anteroom:{{{prefix}*}}:{key}");
-        // A set, because SCAN may return a key twice.
-        let mut found = BTreeSet::new();
-        let mut cursor = 0;
-        loop {
-            let mut scan = cmd("SCAN");
-            scan.arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000);
-            let (next, keys): (u64, Vec<String>) = self.query(&scan).await?;
-            found.extend(keys.iter().filter_map(|key| partition_of(key)));
-            if next == 0 {
-                return Ok(found.into_iter().collect());
-            }
-            cursor = next;
-        }
+        let keys = self.keys_like(&format!("anteroom:{{{prefix}*}}:{key}")).await?;
+        let found: BTreeSet<_> = keys.iter().filter_map(|key| partition_of(key)).collect();
+        Ok(found.into_iter().collect())
+    }
+
+    async fn snapshots(&self, to: mpsc::Sender<Snapshot>) -> Result<(), StoreError> {
+        self.send_snapshots(to).await
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
@@ -168,7 +237,8 @@ impl Engine for Redis {
 }
 
 fn record_key(partition: &Partition, key: &str) -> String {
-    format!("anteroom:{{{}}}:{key}", partition.name)
+    let kind = if partition.durable { "" } else { "brief:" };
+    format!("anteroom:{kind}{{{}}}:{key}", partition.name)
 }
 
 fn log_key(partition: &Partition) -> String {

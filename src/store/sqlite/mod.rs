@@ -3,6 +3,7 @@
 //! Reads run on the caller's thread, because one from the page cache costs less than a hand-over
 //! to another thread. Callers keep each read small. Writes go through [`writer`].
 
+mod export;
 mod schema;
 mod writer;
 
@@ -14,7 +15,9 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, params, types::FromSql};
 
 use self::writer::{Job, Writer};
-use super::{Count, Engine, Partition, Record, StoreError, Version, Write, memory::Memory};
+use super::{
+    Count, Engine, Partition, Record, Snapshot, StoreError, Version, Write, memory::Memory,
+};
 use crate::primitives::Clock;
 
 pub struct Sqlite {
@@ -125,6 +128,12 @@ impl Engine for Sqlite {
             params![prefix, key, self.clock.now().millis()],
         )?;
         Ok(names.into_iter().map(Partition::durable).collect())
+    }
+
+    async fn snapshots(&self, to: tokio::sync::mpsc::Sender<Snapshot>) -> Result<(), StoreError> {
+        let (mut db, now) = (schema::connect(&self.file)?, self.clock.now());
+        let sent = tokio::task::spawn_blocking(move || export::send_snapshots(&mut db, now, &to));
+        Ok(sent.await.map_err(|error| StoreError::Failed(error.to_string()))??)
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {

@@ -76,7 +76,7 @@ fn commit(db: &mut Connection, batch: &[Queued], now: Timestamp) -> rusqlite::Re
 
 fn apply(db: &Connection, write: &Write, now: Timestamp) -> rusqlite::Result<bool> {
     let partition = &write.partition.name;
-    if let Some((item, due_at)) = &write.schedules {
+    for (item, due_at) in &write.schedules {
         db.prepare_cached("INSERT OR REPLACE INTO due (item, due_at) VALUES (?1, ?2)")?
             .execute(params![item, due_at.millis()])?;
     }

@@ -163,7 +163,7 @@ async fn nothing_of_a_room_is_kept_past_its_end(store: StoreKind) {
     alice.challenge("leave").await.ok();
 
     if let Some(redis) = &app.store.redis {
-        let keys: Vec<String> = redis.query(&["KEYS", "anteroom:*:*:*"]);
+        let keys = redis.keys("anteroom:*:*:*");
         assert!(keys.len() >= 8, "{keys:?}");
         for key in keys {
             assert!((1..=120).contains(&redis.query::<i64>(&["TTL", &key])), "{key}");

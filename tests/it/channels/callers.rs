@@ -1,7 +1,5 @@
 //! TLS, client certificates and tokens on the API, and its health service.
 
-use std::process::Command;
-
 use anteroom::primitives::{Clock, SystemClock};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use prost::Message;
@@ -18,27 +16,6 @@ use super::{
 
 const SERVICE: &str = "channel_manager.proto.v1.ChannelManagerService";
 const TOKEN_SECRET: &str = "the secret that signs callers' tokens";
-const SPIFFE_ID: &str = "spiffe://example.org/caller";
-
-/// Writes `ca`, `server` and `client`, each as `.crt` and `.key`, and gives a file's path.
-pub fn certificates(stage: &Stage) -> impl Fn(&str) -> String {
-    let issue = |name: &str, more: &str| {
-        let line = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
-             -keyout {name}.key -out {name}.crt {more}"
-        );
-        let made = Command::new("openssl")
-            .args(line.split_whitespace())
-            .current_dir(&stage.directory)
-            .output();
-        assert!(made.unwrap().status.success());
-    };
-    let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName";
-    issue("ca", "");
-    issue("server", &format!("{leaf}=DNS:localhost,IP:127.0.0.1"));
-    issue("client", &format!("{leaf}=URI:{SPIFFE_ID}"));
-    |file| stage.directory.path().join(file).to_str().unwrap().to_owned()
-}
 
 fn jwt_auth() -> Value {
     json!({
@@ -136,7 +113,7 @@ async fn a_password_is_required() {
 #[tokio::test]
 async fn grpcio_connects_over_tls_and_a_client_certificate_can_be_required() {
     let (stage, owner) = (Stage::new().await, key());
-    let path = certificates(&stage);
+    let path = tools::certificates(stage.directory.path());
     let call = async |address: &str, tls: &Value, method: &str, request: Vec<u8>| {
         let method = format!("/{SERVICE}/{method}");
         let asked = json!({ "address": address, "tls": tls, "method": method, "request": request });
@@ -160,13 +137,13 @@ async fn grpcio_connects_over_tls_and_a_client_certificate_can_be_required() {
         "OK"
     );
     assert_eq!(call(&address, &known, "AddParticipant", denied().encode_to_vec()).await, "OK");
-    assert_eq!(requests.recv().await.unwrap().requester.as_deref(), Some(SPIFFE_ID));
+    assert_eq!(requests.recv().await.unwrap().requester.as_deref(), Some(tools::SPIFFE_ID));
 }
 
 #[tokio::test]
 async fn the_node_is_reached_over_tls_and_only_under_its_own_name() {
     let stage = Stage::new().await;
-    let (path, address) = (certificates(&stage), free_address());
+    let (path, address) = (tools::certificates(stage.directory.path()), free_address());
     let tls = json!({ "source": { "type": "file", "cert": path("server.crt"), "key": path("server.key") } });
     let _node = Node::start_at(&address, tls).await.unwrap();
     let connection = json!({

@@ -9,4 +9,4 @@ mod members;
 mod restarts;
 mod rooms;
 mod slimctl;
-mod stage;
+pub mod stage;

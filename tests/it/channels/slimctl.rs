@@ -1,12 +1,12 @@
 //! SLIM's own command line. It takes minutes to install, so `make test-slimctl` runs this.
 
-use super::{callers::certificates, stage::*};
+use super::stage::*;
 
 #[tokio::test]
 #[ignore = "make test-slimctl"]
 async fn slimctl_drives_every_command_over_mutual_tls() {
     let (stage, owner, operator) = (Stage::new().await, key(), key());
-    let (path, address) = (certificates(&stage), free_address());
+    let (path, address) = (tools::certificates(stage.directory.path()), free_address());
     let tls = json!({
         "source": { "type": "file", "cert": path("server.crt"), "key": path("server.key") },
         "client_ca": { "type": "file", "path": path("ca.crt") },

@@ -117,7 +117,7 @@ async fn one_purchase_sent_twenty_times_in_any_spelling_counts_once(store: Store
     claim(&app.replica().await, hash).await.refused(409, "already_claimed");
     assert_eq!((app.credits(&alice).await, app.audit().await.bought), (250, 250));
     if let Some(redis) = &app.store.redis {
-        let keys: Vec<String> = redis.query(&["KEYS", "*wallet:*"]);
+        let keys = redis.keys("*wallet:*");
         assert!(
             keys.len() == 3 && keys.iter().all(|key| redis.query::<i64>(&["TTL", key]) == -1),
             "{keys:?}"

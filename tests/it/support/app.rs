@@ -26,13 +26,16 @@ pub type Variables = Vec<(String, String)>;
 
 impl TestStore {
     pub fn new(kind: StoreKind) -> Self {
-        let redis = (kind == StoreKind::Redis).then(RedisServer::start);
+        Self::on((kind == StoreKind::Redis).then(RedisServer::start))
+    }
+
+    pub fn on(redis: Option<RedisServer>) -> Self {
         Self { redis, directory: TempDir::new().unwrap() }
     }
 
     /// The settings of a service on this store and `node`. `overrides` win.
     pub fn variables(&self, node_url: &str, overrides: &[(&str, &str)]) -> Variables {
-        let redis = self.redis.as_ref().map(RedisServer::url).unwrap_or_default();
+        let redis = self.redis.as_ref().map(|it| it.url.clone()).unwrap_or_default();
         let defaults = [
             ("LISTEN", "127.0.0.1:0"),
             ("DATA_DIR", self.directory.path().to_str().unwrap()),
@@ -72,7 +75,11 @@ impl TestApp {
 
     /// `settings` are environment variables without the prefix. An empty value gives the default.
     pub async fn start_with(store: StoreKind, settings: &[(&str, &str)]) -> Self {
-        let (chain, store) = (TestNode::base().await, TestStore::new(store));
+        Self::start_on(TestStore::new(store), settings).await
+    }
+
+    pub async fn start_on(store: TestStore, settings: &[(&str, &str)]) -> Self {
+        let chain = TestNode::base().await;
         let settings = store.variables(&chain.url, settings);
         let mut app = Self { api: Api::new(""), chain, clock: Arc::default(), store, settings };
         app.api = app.replica().await;

@@ -13,8 +13,8 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::{
-    Payment, StoreKind, TAKES_MONEY, TestApp,
-    node::{Held, Hold},
+    Payment, StoreKind, TAKES_MONEY, TestApp, TestStore,
+    node::{Held, Hold, Stall},
     serve,
 };
 
@@ -28,6 +28,7 @@ pub struct Script {
     /// The path, the `Authorization` header and the body of each request.
     pub requests: Vec<(String, Option<String>, Value)>,
     hold: Option<Held>,
+    stall: Stall,
 }
 
 #[derive(Clone)]
@@ -39,12 +40,16 @@ pub struct ScriptedFacilitator {
 
 impl ScriptedFacilitator {
     pub async fn with_app(store: StoreKind, more: &[(&str, &str)]) -> (Self, TestApp) {
+        Self::on(TestStore::new(store), more).await
+    }
+
+    pub async fn on(store: TestStore, more: &[(&str, &str)]) -> (Self, TestApp) {
         let mut facilitator =
             Self { url: String::new(), script: Arc::default(), chain: Arc::default() };
         facilitator.url =
             serve(Router::new().fallback(answer).with_state(facilitator.clone())).await + "/x402/";
         let settings = [&[TAKES_MONEY, ("BILLING__FACILITATOR", &facilitator.url)], more].concat();
-        let app = TestApp::start_with(store, &settings).await;
+        let app = TestApp::start_on(store, &settings).await;
         facilitator.chain.get_or_init(|| DevChain::clone(&app.chain));
         (facilitator, app)
     }
@@ -65,6 +70,10 @@ impl ScriptedFacilitator {
         *self.script() = Script::default();
     }
 
+    pub fn stall(&self, time: std::time::Duration) {
+        self.script().stall = Stall::of(time);
+    }
+
     /// Before the money moves.
     pub fn hold_next_settlement(&self) -> Hold {
         let (hold, held) = Hold::new();
@@ -82,6 +91,8 @@ async fn answer(
     let body: Value = serde_json::from_str(&body).unwrap_or_default();
     let authorization = headers.get("authorization").map(|it| it.to_str().unwrap().to_owned());
     it.script().requests.push((uri.path().into(), authorization, body.clone()));
+    let stall = it.script().stall;
+    stall.wait().await;
     let (status, answer) = match uri.path() {
         "/x402/supported" => (
             200,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anteroom::store::{Count, Engine, Partition, Record, Store, StoreError, Write};
+use anteroom::store::{Count, Engine, Partition, Record, Snapshot, Store, StoreError, Write};
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -28,7 +28,7 @@ pub fn faulty(
 #[async_trait]
 impl<F: Fn(Moment) -> Result<(), StoreError> + Send + Sync> Engine for Faulty<F> {
     async fn apply(&self, write: Arc<Write>) -> Result<bool, StoreError> {
-        if !["room:", "wallet:"].iter().any(|kind| write.partition().name().starts_with(kind)) {
+        if !["room:", "wallet:"].iter().any(|kind| write.partition.name().starts_with(kind)) {
             return self.real.apply(write).await;
         }
         (self.fault)(Moment::BeforeWrite)?;
@@ -63,6 +63,10 @@ impl<F: Fn(Moment) -> Result<(), StoreError> + Send + Sync> Engine for Faulty<F>
 
     async fn scan(&self, prefix: &str, key: &str) -> Result<Vec<Partition>, StoreError> {
         self.real.scan(prefix, key).await
+    }
+
+    async fn snapshots(&self, to: tokio::sync::mpsc::Sender<Snapshot>) -> Result<(), StoreError> {
+        self.real.snapshots(to).await
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {

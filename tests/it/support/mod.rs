@@ -33,7 +33,7 @@ pub use self::{
         FACILITATOR_KEY, PaidRequest, Payment, SETTLES_ITSELF, TAKES_MONEY, facilitator_address,
     },
     process::{Running, anteroom, with_tools},
-    redis_server::RedisServer,
+    redis_server::{REDIS_PASSWORD, RedisNode, RedisServer, signal, spare_port},
     reply::Reply,
     upstream::{API_KEY, Behaviour, Upstream},
 };
@@ -86,6 +86,11 @@ pub fn live(more: Value) -> Value {
 pub fn with(mut object: Value, more: Value) -> Value {
     object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     object
+}
+
+/// A setting of a test run.
+pub fn number_from(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
 
 pub fn random_address() -> Address {

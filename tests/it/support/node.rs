@@ -48,8 +48,23 @@ struct Proxy {
     http: reqwest::Client,
     fault: Mutex<Option<Fault>>,
     methods: Mutex<Vec<String>>,
+    stall: Mutex<Stall>,
     /// For the next request that has this text in it.
     hold: Mutex<Option<(String, Held)>>,
+}
+
+/// Until when requests go unanswered.
+#[derive(Default, Clone, Copy)]
+pub struct Stall(Option<tokio::time::Instant>);
+
+impl Stall {
+    pub fn of(time: std::time::Duration) -> Self {
+        Self(Some(tokio::time::Instant::now() + time))
+    }
+
+    pub async fn wait(self) {
+        futures_util::future::OptionFuture::from(self.0.map(tokio::time::sleep_until)).await;
+    }
 }
 
 /// An answer that has been read and is being kept from the service.
@@ -105,6 +120,7 @@ impl TestNode {
             http: http_client(),
             fault: Mutex::default(),
             methods: Mutex::default(),
+            stall: Mutex::default(),
             hold: Mutex::default(),
         });
         let url = serve(Router::new().fallback(forward).with_state(proxy.clone())).await;
@@ -147,6 +163,11 @@ impl TestNode {
 
     pub fn fail(&self, fault: Fault) {
         *self.proxy.fault.lock() = Some(fault);
+    }
+
+    /// A request still reaches the chain.
+    pub fn stall(&self, time: std::time::Duration) {
+        *self.proxy.stall.lock() = Stall::of(time);
     }
 
     pub fn recover(&self) {
@@ -214,6 +235,8 @@ async fn forward(
     }
     let reply = proxy.http.post(&proxy.anvil).json(&request).send().await.unwrap();
     let reply = reply.bytes().await.unwrap();
+    let stall = *proxy.stall.lock();
+    stall.wait().await;
     let hold =
         proxy.hold.lock().take_if(|(wanted, _)| request.to_string().contains(wanted.as_str()));
     if let Some((_, held)) = hold {

@@ -39,6 +39,18 @@ impl Running {
         Self::start(anteroom(&["serve"]).envs(variables)).await
     }
 
+    /// As a supervisor would: again and again, until the start succeeds.
+    pub async fn restart(variables: &Variables) -> Self {
+        loop {
+            if let Ok(running) =
+                Self::try_until(anteroom(&["serve"]).envs(variables.clone()), "listening").await
+            {
+                return running;
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
     /// Waits until the process has named its URL.
     pub async fn start(command: &mut Command) -> Self {
         let mut running = Self::until(command, "http://127.0.0.1:").await;
@@ -51,6 +63,10 @@ impl Running {
 
     /// Waits until the process has written a line with these words.
     pub async fn until(command: &mut Command, words: &str) -> Self {
+        Self::try_until(command, words).await.unwrap_or_else(|output| panic!("it exited: {output}"))
+    }
+
+    async fn try_until(command: &mut Command, words: &str) -> Result<Self, String> {
         let log = NamedTempFile::new().unwrap();
         let sink = || log.as_file().try_clone().unwrap();
         let child = command.stdout(sink()).stderr(sink()).spawn().unwrap();
@@ -58,9 +74,11 @@ impl Running {
         for _ in 0..60_000 {
             let output = running.output();
             if words.is_empty() || (output.contains(words) && output.ends_with('\n')) {
-                return running;
+                return Ok(running);
             }
-            assert!(running.child.try_wait().unwrap().is_none(), "it exited: {output}");
+            if running.child.try_wait().unwrap().is_some() {
+                return Err(running.output());
+            }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
         panic!("it did not start: {}", running.output());
@@ -70,10 +88,17 @@ impl Running {
         fs::read_to_string(self.log.path()).unwrap()
     }
 
+    pub fn id(&self) -> String {
+        self.child.id().unwrap().to_string()
+    }
+
     /// Sends a signal, such as `KILL` or `TERM`, and waits for the exit.
     pub async fn signal(&mut self, name: &str) -> std::process::ExitStatus {
-        let kill = format!("kill -s {name} {}", self.child.id().unwrap());
-        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        super::signal(name, &self.id());
+        self.exit().await
+    }
+
+    pub async fn exit(&mut self) -> std::process::ExitStatus {
         self.child.wait().await.unwrap()
     }
 }

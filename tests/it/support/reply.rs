@@ -14,10 +14,14 @@ pub struct Reply {
 
 impl Reply {
     pub async fn to(request: reqwest::RequestBuilder) -> Self {
-        let response = request.send().await.unwrap();
+        Self::try_to(request).await.unwrap()
+    }
+
+    pub async fn try_to(request: reqwest::RequestBuilder) -> reqwest::Result<Self> {
+        let response = request.send().await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let text = response.text().await.unwrap();
-        Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text }
+        let text = response.text().await?;
+        Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
     }
 
     #[track_caller]

@@ -58,3 +58,26 @@ pub async fn run_with_input(command: &mut Command, input: &[u8]) -> std::process
     child.stdin.take().unwrap().write_all(input).await.ok();
     child.wait_with_output().await.unwrap()
 }
+
+/// Of the client's certificate.
+pub const SPIFFE_ID: &str = "spiffe://example.org/caller";
+
+/// Writes `ca`, `server` and `client`, each as `.crt` and `.key`, and gives a file's path.
+pub fn certificates(directory: &Path) -> impl Fn(&str) -> String {
+    let issue = |name: &str, more: &str| {
+        let line = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
+             -keyout {name}.key -out {name}.crt {more}"
+        );
+        let made = std::process::Command::new("openssl")
+            .args(line.split_whitespace())
+            .current_dir(directory)
+            .output();
+        assert!(made.unwrap().status.success());
+    };
+    let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName";
+    issue("ca", "");
+    issue("server", &format!("{leaf}=DNS:localhost,IP:127.0.0.1"));
+    issue("client", &format!("{leaf}=URI:{SPIFFE_ID}"));
+    |file| directory.join(file).to_str().unwrap().to_owned()
+}
