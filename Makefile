@@ -10,7 +10,7 @@ SLIM := 3.4.6
 LIBCLANG := /usr/lib/llvm-*/lib/libclang.so /Library/Developer/CommandLineTools/usr/lib/libclang.dylib
 VECTORS := insumer_verify-1.10.0
 
-.PHONY: demo demo-channel sandbox test test-slimctl bench bench-channels lint generated tools slim-tools anteroom
+.PHONY: demo demo-channel sandbox test test-long test-slimctl bench bench-channels lint generated tools slim-tools anteroom
 
 demo: anteroom $(BIN)/anvil
 	$(BIN)/anteroom demo
@@ -23,7 +23,15 @@ sandbox: anteroom $(BIN)/anvil
 
 test: tools
 	cargo test --locked
+	TEST_REDIS=cluster cargo test --locked --test it api::
 	cargo test --locked --features slim -- channels --test-threads 6
+
+test-long: export SIMULATED_CALLS ?= 100000
+test-long: export FAULT_CALLS ?= 20000
+test-long: export FAULT_KILLS ?= 50
+test-long: tools
+	cargo test --locked --profile bench --test it -- simulation:: faults:: overload:: \
+		--include-ignored --nocapture --test-threads 1
 
 test-slimctl: tools $(BIN)/slimctl
 	cargo test --locked --features slim --test it slimctl -- --ignored

@@ -283,14 +283,16 @@ impl Ledger {
         let parsed = item.split_once('/').and_then(|(payer, id)| Some((payer, id.parse().ok()?)));
         let (payer, id) =
             parsed.ok_or_else(|| StoreError::Damaged(format!("due work {item:?}")))?;
-        let (partition, key) = (partition(&payer), call_key(id));
-        if let Some(record) = self.store.get(&partition, &key).await? {
-            return record.decode().map(Some);
-        }
-        let mut write = Write::to(partition);
-        write.expect(key, None);
-        write.finish(item.to_owned());
-        self.store.commit(write).await.map(|_| None)
+        let key = call_key(id);
+        self.change(partition(&payer), [&key], |draft, [stored]| {
+            if stored.is_none() {
+                // A write, so that an opening that is still on its way to the store fails.
+                draft.write.delete(&key);
+                draft.write.finish(item.to_owned());
+            }
+            stored.map(|record| record.decode()).transpose()
+        })
+        .await
     }
 
     /// The due work that goes with a stored record, if that is an open call's.
