@@ -46,8 +46,10 @@ lint: tools
 	$(NEED) shellcheck shellcheck shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
-	cd $(TOOLS) && npx eslint . && .venv/bin/ruff check . && .venv/bin/ruff format --check .
-	shellcheck .ci/run $(TOOLS)/*.sh
+	$(TOOLS)/node_modules/.bin/eslint --config $(TOOLS)/eslint.config.js .
+	$(TOOLS)/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --module es2022 --target es2022 src/http/pages/room.js
+	$(TOOLS)/.venv/bin/ruff check . && $(TOOLS)/.venv/bin/ruff format --check .
+	shellcheck .ci/run $(TOOLS)/*.sh examples/curl/*.sh
 
 # Rewrites the files that are made from the source and committed. `make test` fails if one is stale.
 generated: $(TOOLS)/node_modules/.installed
@@ -59,6 +61,7 @@ tools: slim-tools $(BIN)/anvil $(BIN)/nginx $(TOOLS)/node_modules/.installed $(T
 	$(NEED) redis-server redis-server redis
 	$(NEED) curl curl curl
 	$(NEED) jq jq jq
+	$(NEED) chromium chromium chromium
 	$(NEED) openssl openssl openssl
 	node $(TOOLS)/compile.js --check
 

@@ -40,7 +40,8 @@ spec:
             - { name: http, containerPort: 8402 }
             - { name: metrics, containerPort: 9402 }
           livenessProbe:
-            httpGet: { path: /healthz, port: http }
+            # Not /healthz: a replica that is at its limit of connections answers that with 503.
+            tcpSocket: { port: http }
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:

@@ -15,7 +15,7 @@ use std::{fs, net::Ipv4Addr, time::Duration};
 use alloy::signers::local::PrivateKeySigner;
 use anteroom::{
     billing::Usdc,
-    client::Client,
+    client::{Client, Reader},
     condition::ChainId,
     primitives::SlimIdentity,
     sandbox::{Description, DevChain, MARKET, PAY_TO, Sandbox},
@@ -62,12 +62,12 @@ async fn tell(sandbox: &Description, chain: &DevChain, node: &Node) -> Result<()
     let [alice, bob, carol] = ["alice", "bob", "carol"].map(|name| Agent::new(sandbox, name));
     let (alice, bob, carol) = (alice?, bob?, carol?);
     let payment = chain.pay(alice.client.wallet().address(), PAY_TO, Usdc::DOLLAR.times(5)).await?;
-    alice.client.claim_credits(ChainId::BASE, payment.to_string()).await?;
+    alice.client.reader.claim_credits(ChainId::BASE, payment.to_string()).await?;
     let holding = json!({
         "type": "token_balance", "chainId": sandbox.chain_id, "contractAddress": sandbox.usdc, "threshold": "100",
     });
     let terms = json!({
-        "conditions": [holding], "capacity": 3, "autoStart": true, "watch": true, "slim": alice.identity,
+        "conditions": [holding], "capacity": 3, "autoStart": true, "watch": true,
     });
     let room = alice.client.declare(terms).await?;
     println!("1. alice opens a watched room for holders of 100 USDC. Its channel is");
@@ -133,8 +133,12 @@ impl Agent {
         let key = Key::random()?;
         let participant = format!("example/agents/{name}").parse().map_err(anyhow::Error::msg)?;
         let identity = SlimIdentity { participant, did: Some(key.did()) };
-        let client = Client::new(&sandbox.url, PrivateKeySigner::from_bytes(&wallet.private_key)?)?;
-        Ok(Self { client: client.on_slim(identity.clone()), identity, key })
+        let client = Client::new(
+            Reader::new(sandbox.url.parse()?)?,
+            PrivateKeySigner::from_bytes(&wallet.private_key)?,
+        );
+        let shown = [("slim".into(), json!(identity))].into_iter().collect();
+        Ok(Self { client: client.showing(shown), identity, key })
     }
 
     async fn connect(&self, node: &Node) -> Result<Participant> {

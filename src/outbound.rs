@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap, redirect};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, header::HeaderMap, redirect};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
@@ -16,7 +16,7 @@ pub enum OutboundError {
     TimedOut,
     #[error("the connection broke")]
     Broken,
-    #[error("the answer is larger than {MAX_ANSWER_BYTES} bytes")]
+    #[error("the answer is too large")]
     TooLarge,
 }
 
@@ -48,10 +48,25 @@ pub fn client() -> reqwest::Result<Client> {
 }
 
 pub async fn send(request: RequestBuilder, timeout: Duration) -> Result<Answer, OutboundError> {
-    let mut response = request.timeout(timeout).send().await?;
+    send_taking(MAX_ANSWER_BYTES, request, timeout).await
+}
+
+pub async fn send_taking(
+    max_bytes: usize,
+    request: RequestBuilder,
+    timeout: Duration,
+) -> Result<Answer, OutboundError> {
+    read_up_to(max_bytes, request.timeout(timeout).send().await?).await
+}
+
+pub async fn read(response: Response) -> Result<Answer, OutboundError> {
+    read_up_to(MAX_ANSWER_BYTES, response).await
+}
+
+async fn read_up_to(max_bytes: usize, mut response: Response) -> Result<Answer, OutboundError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+        if body.len() + chunk.len() > max_bytes {
             return Err(OutboundError::TooLarge);
         }
         body.extend_from_slice(&chunk);

@@ -1,5 +1,7 @@
 //! The chains that InsumerAPI serves, and so Anteroom.
 
+use crate::condition::ChainId;
+
 pub const SOLANA_RPC: &str = "https://api.mainnet-beta.solana.com";
 pub const SUI_GRAPHQL: &str = "https://graphql.mainnet.sui.io/graphql";
 pub const TRON_API: &str = "https://api.trongrid.io";
@@ -60,3 +62,28 @@ pub static EVM_CHAINS: [ChainInfo; 31] = [
     chain(167000, "Taiko", "https://rpc.mainnet.taiko.xyz"),
     chain(534352, "Scroll", "https://rpc.scroll.io"),
 ];
+
+pub fn name_of(chain: ChainId) -> String {
+    match chain {
+        ChainId::Evm(id) => ChainInfo::find(id).map_or(format!("chain {id}"), |it| it.name.into()),
+        ChainId::Solana => "Solana".into(),
+        ChainId::Sui => "Sui".into(),
+        ChainId::Tron => "Tron".into(),
+    }
+}
+
+/// The symbol of the chain's own coin, where that is widely known.
+pub fn coin_of(chain: ChainId) -> Option<&'static str> {
+    Some(match chain {
+        ChainId::Evm(
+            1 | 10 | 130 | 324 | 480 | 1868 | 8453 | 42161 | 57073 | 59144 | 167000 | 534352,
+        ) => "ETH",
+        ChainId::Evm(56 | 204) => "BNB",
+        ChainId::Evm(137) => "POL",
+        ChainId::Evm(43114) => "AVAX",
+        ChainId::Evm(_) => return None,
+        ChainId::Solana => "SOL",
+        ChainId::Sui => "SUI",
+        ChainId::Tron => "TRX",
+    })
+}

@@ -1,7 +1,9 @@
 //! The `anteroom` command. Results go to stdout; logs and errors go to stderr.
 
+mod agent;
 mod channel_manager;
 mod demo;
+mod key;
 mod operator;
 mod sandbox;
 mod serve;
@@ -11,7 +13,7 @@ mod wallet;
 use std::{io::IsTerminal, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -58,9 +60,19 @@ enum Command {
     ChannelManager(channel_manager::Args),
     /// Play the story on a sandbox: admit, refuse, sell, eject, verify
     Demo,
+    /// Open, join, read and leave rooms
+    Room(Box<agent::RoomArgs>),
+    /// Claim credits, and show them
+    Credits(agent::CreditsArgs),
+    /// Offer the room and credits commands as MCP tools, over stdio
+    Mcp(agent::Connection),
     /// Make keys and sign challenges, since curl cannot
-    #[command(subcommand)]
-    Wallet(wallet::Command),
+    Wallet {
+        #[command(flatten)]
+        key: key::KeyArgs,
+        #[command(subcommand)]
+        command: wallet::Command,
+    },
     /// Check saved receipts offline
     Verify(verify::Args),
     /// Audit the ledger, grant credits, and back the store up or move it
@@ -77,15 +89,21 @@ enum Command {
         #[command(subcommand)]
         command: operator::KeysCommand,
     },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
-    start_logging(log_format);
+    let is_for_agents = matches!(command, Command::Room(_) | Command::Credits(_) | Command::Mcp(_));
+    start_logging(log_format, is_for_agents);
     match run(command) {
         Ok(code) => code,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            match log_format {
+                LogFormat::Text => eprintln!("error: {error:#}"),
+                LogFormat::Json => tracing::error!("{error:#}"),
+            }
             ExitCode::FAILURE
         }
     }
@@ -95,28 +113,43 @@ pub fn main() -> ExitCode {
 async fn run(command: Command) -> Result<ExitCode> {
     let done = match command {
         Command::Verify(args) => return Ok(verify::run(args).await),
+        Command::Room(args) => return agent::room(*args).await,
+        Command::Credits(args) => return agent::credits(args).await,
+        Command::Mcp(connection) => agent::mcp(connection).await,
+        Command::Completions { shell } => completions(shell),
         Command::Serve(args) => serve::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::ChannelManager(args) => channel_manager::run(args).await,
         Command::Demo => demo::run().await,
-        Command::Wallet(command) => wallet::run(command),
+        Command::Wallet { key, command } => wallet::run(key, command),
         Command::Ledger { config, command } => operator::ledger(config, command).await,
         Command::Keys { config, command } => operator::keys(config, command).await,
     };
     done.map(|()| ExitCode::SUCCESS)
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "anteroom", &mut script);
+    say!("{}", String::from_utf8(script)?);
+    Ok(())
+}
+
 /// Only our own events are logged: a library's could quote a URL that holds a key.
-fn start_logging(format: LogFormat) {
+fn start_logging(format: LogFormat, is_for_agents: bool) {
     let lines = fmt::layer()
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false);
     let lines = match format {
+        LogFormat::Text if is_for_agents => lines.without_time().with_level(false).boxed(),
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    let ours = Targets::new().with_target("anteroom", Level::INFO);
+    let of_client = if is_for_agents { Level::INFO } else { Level::WARN };
+    let ours = Targets::new()
+        .with_target("anteroom", Level::INFO)
+        .with_target("anteroom::client", of_client);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }
 

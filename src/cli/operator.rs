@@ -1,6 +1,11 @@
 //! The operator's commands. They work on the store directly, beside a running service or without.
 
-use std::{num::NonZeroU64, path::PathBuf, sync::Arc};
+use std::{
+    fs::File,
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -33,7 +38,7 @@ pub enum LedgerCommand {
     },
     /// Write the balances, payments and live rooms to a new file. The service may be running
     Export { file: PathBuf },
-    /// Read an export into an empty store, and audit it. Stop the service first
+    /// Read an export, or - for standard input, into an empty store, and audit it. Stop the service first
     Import { file: PathBuf },
 }
 
@@ -60,16 +65,19 @@ pub async fn ledger(config: ConfigArgs, command: LedgerCommand) -> Result<()> {
             );
         }
         LedgerCommand::Import { file } => {
-            let imported = backup::import(&store, &file, clock.now()).await;
+            let source = if file == Path::new("-") { Path::new("/dev/stdin") } else { &file };
+            let imported = async { backup::import(&store, File::open(source)?, clock.now()).await };
             let Tally { accounts, rooms } =
-                imported.with_context(|| format!("cannot import {file:?}"))?;
+                imported.await.with_context(|| format!("cannot import {file:?}"))?;
             say!("Imported {accounts} accounts and {rooms} rooms.");
             let audit = ledger.audit().await?;
             show(&audit)?;
             ensure!(audit.faults.is_empty(), "the ledger does not add up");
         }
         LedgerCommand::Grant { wallet, credits, note } => {
-            let balance = ledger.grant(wallet, Credits(credits.get()), note).await?;
+            let balance = ledger.grant(wallet, Credits(credits.get()), note).await;
+            let balance = balance
+                .context("the grant is not confirmed: look at the audit before you repeat it")?;
             say!("{wallet} now has {}", balance.available);
         }
         LedgerCommand::Audit { json } => {
@@ -89,7 +97,7 @@ pub async fn keys(config: ConfigArgs, KeysCommand::Rotate: KeysCommand) -> Resul
     let config = config.load()?;
     let file = config.key_file();
     KeyFile::rotate(&file, &existing_store(&config).await?).await?;
-    say!("{file:?} has new keys. Give it to every replica, and restart them.");
+    say!("{file:?} has new keys. Give it to every replica, and restart them together.");
     Ok(())
 }
 

@@ -30,7 +30,7 @@ pub async fn run(args: ConfigArgs) -> Result<()> {
         url = %service.url,
         store = config.store.as_ref().map_or("embedded", |url| url.expose().scheme()),
         metrics = service.metrics_address.map(tracing::field::display),
-        key_file = ?config.key_file(),
+        key_file = %config.key_file().display(),
         attester = ?config.attester.kind,
         chains = if listed.is_empty() { "public endpoints".into() } else { listed.join(",") },
         pay_to = config.billing.pay_to.map_or("nobody".into(), |it| it.0.checksummed()),

@@ -1,14 +1,12 @@
 use std::io::{self, IsTerminal};
 
 use alloy::signers::{SignerSync, local::PrivateKeySigner};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k256::{ecdsa::SigningKey, elliptic_curve::rand_core::OsRng};
 use serde_json::json;
 
-use super::say;
+use super::{key::KeyArgs, say};
 use crate::primitives::{Wallet, json};
-
-const KEY_VARIABLE: &str = "ANTEROOM_PRIVATE_KEY";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -27,29 +25,20 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command) -> Result<()> {
+pub fn run(key: KeyArgs, command: Command) -> Result<()> {
     match command {
         Command::New => {
             let signer = PrivateKeySigner::from(SigningKey::random(&mut OsRng));
             let address = Wallet::from(signer.address());
             say!("{:#}", json!({ "address": address, "privateKey": signer.to_bytes() }));
         }
-        Command::Address => say!("{}", Wallet::from(signer()?.address())),
-        Command::Sign { json } => sign(json)?,
+        Command::Address => say!("{}", Wallet::from(key.signer()?.address())),
+        Command::Sign { json } => sign(&key.signer()?, json)?,
     }
     Ok(())
 }
 
-/// The key never comes from an argument, where other users and the shell's history would see it.
-pub fn signer() -> Result<PrivateKeySigner> {
-    let key = std::env::var(KEY_VARIABLE).map_err(|_| {
-        anyhow!("set {KEY_VARIABLE} to a private key; `anteroom wallet new` makes one")
-    })?;
-    key.trim().parse().map_err(|_| anyhow!("{KEY_VARIABLE} must be a private key: 64 hex digits"))
-}
-
-fn sign(as_json: bool) -> Result<()> {
-    let signer = signer()?;
+fn sign(signer: &PrivateKeySigner, as_json: bool) -> Result<()> {
     let wallet = Wallet::from(signer.address());
     ensure!(!io::stdin().is_terminal(), "pipe the challenge into this command");
     let message =
@@ -57,7 +46,7 @@ fn sign(as_json: bool) -> Result<()> {
 
     let nonce = message.lines().find_map(|line| line.strip_prefix("Nonce: "));
     if let Some(Ok(named)) = nonce.and(message.lines().nth(1)).map(str::parse::<Wallet>) {
-        ensure!(named == wallet, "the challenge is for {named}, but {KEY_VARIABLE} is {wallet}");
+        ensure!(named == wallet, "the challenge is for {named}, but the key is that of {wallet}");
     }
     let signature = signer.sign_message_sync(message.as_bytes())?.to_string();
     if as_json {

@@ -1,102 +1,174 @@
-//! The agent's side of the API: one wallet, which signs the challenge of each call that it makes.
+//! The agent's side of the API. One call gets a challenge, reads and signs it, pays a quote within
+//! the spending limit, repeats the request until its outcome is known, and verifies the answer.
+//!
+//! ```no_run
+//! use anteroom::client::{Client, Reader, shorthand};
+//!
+//! # async fn example(key: alloy::signers::local::PrivateKeySigner) -> anyhow::Result<()> {
+//! let service = Reader::new("http://127.0.0.1:8402".parse()?)?;
+//! let agent = Client::new(service, key).spending_up_to("1.00".parse().unwrap());
+//! let conditions = [shorthand::holds("100 USDC on base")?];
+//! let room = agent.declare(serde_json::json!({ "conditions": conditions })).await?;
+//! println!("{}", room.channel_id);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Progress on long waits goes to `tracing`.
 
+mod challenge;
+mod error;
+mod events;
 mod payment;
+mod reader;
+pub mod receipts;
+pub mod shorthand;
+mod transport;
+mod verified;
 
-use std::{future::ready, time::Duration};
+use std::sync::Arc;
 
-use alloy::signers::{SignerSync, local::PrivateKeySigner};
-use futures_util::{Stream, StreamExt};
-use reqwest::{RequestBuilder, StatusCode};
-use serde::{Serialize, de::DeserializeOwned};
-use sse_stream::{Sse, SseStream};
+use alloy::{
+    primitives::B128,
+    signers::{SignerSync, local::PrivateKeySigner},
+};
+use reqwest::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+pub use self::{error::ClientError, events::Events, reader::Reader, verified::Verified};
+use self::{
+    payment::Purse,
+    transport::{Patience, decode},
+    verified::{Claims, Listed},
+};
 use crate::{
     billing::{Usdc, x402},
-    condition::ChainId,
+    condition::{ChainId, Condition},
     identity::Action,
-    outbound::{self, OutboundError},
-    primitives::{SlimIdentity, Wallet, json},
-    receipt::{KeySet, Receipt},
-    room::{ChannelId, Event},
+    outbound::Answer,
+    primitives::{Wallet, json},
+    room::{ChannelId, Rule, SessionId, conditions_hash},
     wire::{
-        API, Bought, BuyKeyRequest, ChallengeAnswer, ChallengeRequest, Cleared, CreditBalance,
-        Declared, JoinedLive, MemberPass, NotMet, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, Refusal,
+        ChallengeAnswer, ChallengeRequest, CreditBalance, Declared, IDEMPOTENCY_KEY, JoinAnswer,
+        JoinedLive, Kicked, Left, MemberPass, NoSession, NotMet, PAYMENT_REQUIRED,
+        PAYMENT_SIGNATURE, Session,
     },
 };
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    #[error("the wallet does not meet the room's conditions")]
-    NotMet(Receipt),
-    #[error("{} ({})", .0.error.message, .0.error.code)]
-    Refused(Box<Refusal>),
-    #[error("the call costs ${price}, which is over the limit of ${limit}")]
-    OverLimit { price: Usdc, limit: Usdc },
-    #[error("the quote has no offer in USDC on a known chain")]
-    NoPayableOffer,
-    #[error("the service gave an answer that cannot be read, with status {0}")]
-    Unreadable(StatusCode),
-    #[error("the service did not answer: {0}")]
-    Transport(#[from] OutboundError),
-    #[error(transparent)]
-    Signer(#[from] alloy::signers::Error),
-}
-
+/// One wallet, at one service. Clones share the spending limit.
+#[derive(Clone)]
 pub struct Client {
-    http: reqwest::Client,
-    url: String,
+    pub reader: Reader,
     signer: PrivateKeySigner,
-    limit_per_call: Usdc,
-    slim: Option<SlimIdentity>,
+    purse: Arc<Purse>,
+    payment_chain: Option<ChainId>,
+    shown: json::Object,
 }
 
-/// A request's own fields, and the proof that goes beside them.
-#[derive(Serialize)]
-struct Signed<T> {
-    #[serde(flatten)]
-    fields: T,
-    wallet: Wallet,
-    nonce: String,
-    signature: String,
+#[derive(Debug)]
+pub enum Reverified {
+    Live(Box<Session>),
+    /// Every member was ejected, and the room has closed.
+    Emptied(NoSession),
 }
 
 impl Client {
-    pub fn new(url: &str, signer: PrivateKeySigner) -> Result<Self, ClientError> {
-        let http = outbound::client().map_err(OutboundError::from)?;
-        Ok(Self {
-            http,
-            url: url.trim_end_matches('/').to_owned(),
+    pub fn new(reader: Reader, signer: PrivateKeySigner) -> Self {
+        Self {
+            reader,
             signer,
-            limit_per_call: Usdc(0),
-            slim: None,
-        })
+            purse: Arc::default(),
+            payment_chain: None,
+            shown: json::Object::new(),
+        }
     }
 
-    /// Pays x402 quotes up to this much for one call. Without it, none is paid.
-    pub fn paying_up_to(self, limit_per_call: Usdc) -> Self {
-        Self { limit_per_call, ..self }
+    /// Pays x402 quotes up to this much in all. Without it, none is paid.
+    pub fn spending_up_to(self, limit: Usdc) -> Self {
+        Self { purse: Arc::new(Purse(limit.into())), ..self }
     }
 
-    /// Asks for a place in the encrypted channel of each room that it joins.
-    pub fn on_slim(self, identity: SlimIdentity) -> Self {
-        Self { slim: Some(identity), ..self }
+    /// Pays on this chain only. Otherwise on the first that the service offers.
+    pub fn paying_on(self, chain: ChainId) -> Self {
+        Self { payment_chain: Some(chain), ..self }
+    }
+
+    /// Adds fields to each declare and join, such as `delegation`, `agentId` or `slim`.
+    pub fn showing(self, shown: json::Object) -> Self {
+        Self { shown, ..self }
     }
 
     pub fn wallet(&self) -> Wallet {
         self.signer.address().into()
     }
 
-    /// `terms` are the fields of a declare, apart from the wallet and its proof.
-    pub async fn declare(&self, terms: impl Serialize) -> Result<Declared, ClientError> {
-        self.signed(Action::Declare, None, "declare", terms).await
+    pub fn left_to_spend(&self) -> Usdc {
+        *self.purse.0.lock()
     }
 
-    /// Joins a room whose session has started, or starts with this join.
-    pub async fn join(&self, channel: ChannelId) -> Result<JoinedLive, ClientError> {
-        let fields = serde_json::json!({ "channelId": channel, "slim": self.slim });
-        self.signed(Action::Join, Some(channel), "join", fields).await
+    /// `room` is a [`RoomFields`](crate::wire::RoomFields), or JSON of that shape.
+    pub async fn declare(&self, room: impl Serialize) -> Result<Declared, ClientError> {
+        let room = json!(room);
+        let asked = Vec::<Condition>::deserialize(&room["conditions"]).unwrap_or_default();
+        let hash = conditions_hash(&asked, Rule::deserialize(&room["rule"]).ok().as_ref());
+        let declared: Declared =
+            decode(&self.enter(Action::Declare, None, "declare", room).await?)?;
+        if declared.conditions_hash != hash.to_string() {
+            return Err(ClientError::Unverified(
+                "the room has other conditions than were asked for".into(),
+            ));
+        }
+        Ok(declared)
+    }
+
+    pub async fn join(&self, channel: ChannelId) -> Result<Verified<JoinAnswer>, ClientError> {
+        let has_receipts = self.reader.has_receipts;
+        let path = format!("join?receipts={has_receipts}");
+        let answer =
+            self.enter(Action::Join, Some(channel), &path, json!({ "channelId": channel })).await?;
+        let Ok(live) = decode::<JoinedLive>(&answer) else {
+            let waiting = JoinAnswer::Waiting(decode(&answer)?);
+            return Ok(Verified { answer: waiting, receipts: Vec::new(), json: answer.body });
+        };
+        let verified = self.reader.verified(live, answer.body, move |it: &JoinedLive| Claims {
+            roster: Some(Listed {
+                session: channel.session(),
+                requirements: &it.requirements,
+                agents: &it.agents,
+                signed: &it.roster,
+            }),
+            jwks_url: has_receipts.then(|| it.jwks_url.clone()),
+        });
+        Ok(verified.await?.map(|live| JoinAnswer::Live(Box::new(live))))
+    }
+
+    pub async fn reverify(&self, id: SessionId) -> Result<Verified<Reverified>, ClientError> {
+        let has_receipts = self.reader.has_receipts;
+        let path = format!("session?receipts={has_receipts}");
+        let fields = json!({ "action": Action::Reverify, "sessionId": id });
+        let answer = self.call(Action::Reverify, None, &path, fields).await?;
+        let Ok(emptied) = decode::<NoSession>(&answer) else {
+            return Ok(self
+                .reader
+                .live_session(id, answer)
+                .await?
+                .map(|live| Reverified::Live(Box::new(live))));
+        };
+        let has_any = has_receipts && emptied.ejected.as_ref().is_some_and(|it| !it.is_empty());
+        let jwks_url = emptied.jwks_url.clone().filter(|_| has_any);
+        let verified =
+            self.reader.verified(emptied, answer.body, |_| Claims::receipts(jwks_url.as_deref()));
+        Ok(verified.await?.map(Reverified::Emptied))
+    }
+
+    pub async fn kick(&self, channel: ChannelId, wallet: Wallet) -> Result<Kicked, ClientError> {
+        let fields = json!({ "wallet": wallet, "creatorWallet": self.wallet() });
+        decode(&self.act_in(channel, Action::Kick, fields).await?)
+    }
+
+    pub async fn leave(&self, channel: ChannelId) -> Result<Left, ClientError> {
+        decode(&self.act_in(channel, Action::Leave, json!({})).await?)
     }
 
     pub async fn pass(
@@ -104,99 +176,78 @@ impl Client {
         channel: ChannelId,
         audience: &str,
     ) -> Result<MemberPass, ClientError> {
-        let fields = serde_json::json!({ "action": Action::Pass, "channelId": channel, "audience": audience });
-        self.signed(Action::Pass, Some(channel), "session", fields).await
-    }
-
-    /// What a guarded service's proxy asks.
-    pub async fn door(
-        &self,
-        channel: ChannelId,
-        audience: &str,
-        pass: &str,
-    ) -> Result<Cleared, ClientError> {
-        let audience: String = url::form_urlencoded::byte_serialize(audience.as_bytes()).collect();
-        send(self.get(&format!("door?channelId={channel}&audience={audience}")).bearer_auth(pass))
-            .await
-    }
-
-    /// The room's events from now on, until the stream ends or breaks.
-    pub async fn events(
-        &self,
-        channel: ChannelId,
-    ) -> Result<impl Stream<Item = Event> + use<>, ClientError> {
-        let request = self.get(&format!("events?channelId={channel}"));
-        let response = request.send().await.map_err(OutboundError::from)?;
-        if !response.status().is_success() {
-            return Err(ClientError::Unreadable(response.status()));
-        }
-        let frames =
-            SseStream::new(reqwest::Body::from(response)).take_while(|it| ready(it.is_ok()));
-        Ok(frames.filter_map(|frame| ready(event_in(frame.ok()))))
-    }
-
-    pub async fn claim_credits(
-        &self,
-        chain_id: ChainId,
-        tx_hash: String,
-    ) -> Result<Bought, ClientError> {
-        send(self.post("buy-key", &BuyKeyRequest { tx_hash, chain_id })).await
+        decode(&self.act_in(channel, Action::Pass, json!({ "audience": audience })).await?)
     }
 
     pub async fn credits(&self) -> Result<CreditBalance, ClientError> {
-        self.signed(Action::Credits, None, "credits", ()).await
+        decode(&self.call(Action::Credits, None, "credits", json!({})).await?)
     }
 
-    pub async fn keys(&self, jwks_url: &str) -> Result<KeySet, ClientError> {
-        let jwks = send(self.http.get(jwks_url)).await?;
-        KeySet::from_jwks(&jwks).map_err(|_| ClientError::Unreadable(StatusCode::OK))
+    async fn act_in(
+        &self,
+        channel: ChannelId,
+        action: Action,
+        mut fields: Value,
+    ) -> Result<Answer, ClientError> {
+        (fields["action"], fields["channelId"]) = (json!(action), json!(channel));
+        self.call(action, Some(channel), "session", fields).await
     }
 
-    async fn signed<T: DeserializeOwned>(
+    async fn enter(
+        &self,
+        action: Action,
+        channel: Option<ChannelId>,
+        path: &str,
+        fields: Value,
+    ) -> Result<Answer, ClientError> {
+        let mut all = self.shown.clone();
+        all.extend(json::Object::deserialize(fields).unwrap_or_default());
+        all.insert("wallet".into(), json!(self.wallet()));
+        let answer = self.call(action, channel, path, all.into()).await?;
+        if answer.status == StatusCode::OK {
+            return Ok(answer);
+        }
+        let refusal = self.reader.verified(decode(&answer)?, answer.body, |it: &NotMet| {
+            Claims::receipts(Some(&it.jwks_url))
+        });
+        Err(ClientError::NotMet(Box::new(refusal.await?)))
+    }
+
+    /// Gives a 200 or a signed "not met". `body` is an object.
+    async fn call(
         &self,
         action: Action,
         channel_id: Option<ChannelId>,
         path: &str,
-        fields: impl Serialize,
-    ) -> Result<T, ClientError> {
-        let wallet = self.wallet();
-        let ChallengeAnswer { message, nonce, .. } =
-            send(self.post("challenge", &ChallengeRequest { wallet, action, channel_id })).await?;
-        let signature = self.signer.sign_message_sync(message.as_bytes())?.to_string();
-        let body = Signed { fields, wallet, nonce, signature };
-        let answer = outbound::send(self.post(path, &body), TIMEOUT).await?;
-        let Some(quote) = answer.headers.get(PAYMENT_REQUIRED) else { return read(answer) };
-        let quote = x402::decode_header(quote.as_bytes())
-            .map_err(|_| ClientError::Unreadable(answer.status))?;
-        let payment = payment::pay(quote, self.limit_per_call, &self.signer)?;
-        send(self.post(path, &body).header(PAYMENT_SIGNATURE, x402::encode_header(&payment))).await
-    }
+        mut body: Value,
+    ) -> Result<Answer, ClientError> {
+        let asked = ChallengeRequest { wallet: self.wallet(), action, channel_id };
+        let challenge: ChallengeAnswer =
+            self.reader.fetch(self.reader.post("challenge", &asked)).await?;
+        challenge::ensure_as_asked(&challenge, &asked, &self.reader.url)?;
+        body["signature"] =
+            self.signer.sign_message_sync(challenge.message.as_bytes())?.to_string().into();
+        body["nonce"] = challenge.nonce.into();
+        if body["wallet"].is_null() {
+            body["wallet"] = json!(asked.wallet);
+        }
+        let key = B128::new(rand::random()).to_string();
+        let request = || self.reader.post(path, &body).header(IDEMPOTENCY_KEY, &key);
 
-    fn get(&self, path: &str) -> RequestBuilder {
-        self.http.get(format!("{}{API}/{path}", self.url))
+        let answer = transport::send(request(), Patience::Call).await?;
+        if answer.status != StatusCode::PAYMENT_REQUIRED {
+            return Ok(answer);
+        }
+        let quote = x402::decode_header(answer.headers[PAYMENT_REQUIRED].as_bytes());
+        let quote = quote.map_err(|_| ClientError::Unreadable(answer.status))?;
+        let payment = payment::pay(quote, self.payment_chain, &self.purse, &self.signer)?;
+        tracing::info!("Paying ${} over x402…", payment.payload.authorization.value);
+        let paid = request().header(PAYMENT_SIGNATURE, x402::encode_header(&payment));
+        match transport::send(paid, Patience::Payment).await? {
+            answer if answer.status == StatusCode::PAYMENT_REQUIRED => {
+                Err(transport::refusal(&answer))
+            }
+            answer => Ok(answer),
+        }
     }
-
-    fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
-        self.http.post(format!("{}{API}/{path}", self.url)).body(json::to_vec(body))
-    }
-}
-
-fn event_in(frame: Option<Sse>) -> Option<Event> {
-    serde_json::from_str(&frame?.data?).ok()
-}
-
-async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ClientError> {
-    read(outbound::send(request, TIMEOUT).await?)
-}
-
-fn read<T: DeserializeOwned>(
-    outbound::Answer { status, body, .. }: outbound::Answer,
-) -> Result<T, ClientError> {
-    if status == StatusCode::OK {
-        return serde_json::from_slice(&body).map_err(|_| ClientError::Unreadable(status));
-    }
-    if let Ok(NotMet { attestation, .. }) = serde_json::from_slice(&body) {
-        return Err(ClientError::NotMet(attestation));
-    }
-    Err(serde_json::from_slice(&body).map_or(ClientError::Unreadable(status), ClientError::Refused))
 }

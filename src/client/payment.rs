@@ -7,36 +7,53 @@ use alloy::{
     signers::{SignerSync, local::PrivateKeySigner},
     sol_types::SolStruct,
 };
+use parking_lot::Mutex;
 
 use super::ClientError;
 use crate::{
     billing::{
         Usdc,
         usdc::USDC_TOKENS,
-        x402::{Authorization, Payload, Payment, PaymentRequired, VERSION},
+        x402::{Authorization, Payload, Payment, PaymentRequired, SCHEME, VERSION},
     },
+    condition::ChainId,
     primitives::{Clock, SystemClock},
 };
 
 /// However long the service would like, an authorization lasts no longer than this.
 const LONGEST_VALIDITY: Duration = Duration::from_secs(300);
 
-/// Signs the first offer that is in real USDC, unless it is above `limit`.
+/// What is left of the spending limit. All that is signed counts, even if the service then says
+/// that it took nothing: it holds the signature, and could still use it.
+#[derive(Default)]
+pub struct Purse(pub Mutex<Usdc>);
+
+impl Purse {
+    fn take(&self, price: Usdc) -> Result<(), ClientError> {
+        let mut left = self.0.lock();
+        left.0 =
+            left.0.checked_sub(price.0).ok_or(ClientError::OverLimit { price, left: *left })?;
+        Ok(())
+    }
+}
+
+/// Signs the first offer that is in real USDC, and on `chain` if one is given.
 pub fn pay(
     quote: PaymentRequired,
-    limit: Usdc,
+    chain: Option<ChainId>,
+    purse: &Purse,
     signer: &PrivateKeySigner,
 ) -> Result<Payment, ClientError> {
-    let payable = quote.accepts.into_iter().find_map(|offer| {
-        let token = USDC_TOKENS
-            .iter()
-            .find(|it| it.network() == offer.network && it.address == offer.asset)?;
-        Some((Usdc(offer.amount.parse().ok()?), token, offer))
-    });
+    let payable =
+        quote.accepts.into_iter().filter(|offer| offer.scheme == SCHEME).find_map(|offer| {
+            let token = USDC_TOKENS
+                .iter()
+                .filter(|it| chain.is_none_or(|chain| it.chain() == chain))
+                .find(|it| it.network() == offer.network && it.address == offer.asset)?;
+            Some((Usdc(offer.amount.parse().ok()?), token, offer))
+        });
     let (price, token, accepted) = payable.ok_or(ClientError::NoPayableOffer)?;
-    if price > limit {
-        return Err(ClientError::OverLimit { price, limit });
-    }
+    purse.take(price)?;
     let validity = Duration::from_secs(accepted.max_timeout_seconds).min(LONGEST_VALIDITY);
     let authorization = Authorization {
         from: signer.address().into(),

@@ -27,7 +27,7 @@ pub use self::{
     kinds::{AgentId, CodeState, balanceOfCall, decimalsCall},
     quantity::Quantity,
     state::{ChainState, Read, Reading},
-    templates::Template,
+    templates::{TEMPLATES, Template},
 };
 use crate::primitives::{
     Invalid, Wallets,

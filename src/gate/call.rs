@@ -10,7 +10,6 @@
 use std::sync::Arc;
 
 use alloy::primitives::B256;
-use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 
 use super::{
@@ -24,6 +23,11 @@ use crate::{
     room::{Outcome, Room, SessionId, Step},
 };
 
+/// Anything that is only kept, and given back by being dropped.
+pub trait Held: std::fmt::Debug + Send + Sync {}
+
+impl<T: std::fmt::Debug + Send + Sync> Held for T {}
+
 #[derive(Debug, Clone)]
 pub struct Caller {
     pub proof: Proof,
@@ -33,7 +37,7 @@ pub struct Caller {
     pub idempotency_key: Option<B256>,
     pub tender: Option<Arc<Tender>>,
     /// What a large request has taken of the memory for requests, until its call ends.
-    pub memory: Option<Arc<OwnedSemaphorePermit>>,
+    pub memory: Option<Arc<dyn Held>>,
 }
 
 #[derive(Debug, Clone)]

@@ -89,12 +89,21 @@ pub struct Keepers {
     tasks: HashMap<SessionId, AbortOnDropHandle<()>>,
     changes: watch::Receiver<()>,
     is_opening: bool,
+    /// The rooms that the last start could not load.
+    pub unattended: Vec<SessionId>,
 }
 
 impl Keepers {
     pub fn new(gate: Arc<Gate>, listing: Listing) -> Self {
         let changes = gate.store.changes(&listing.partition());
-        Self { gate, listing, tasks: HashMap::new(), changes, is_opening: false }
+        Self {
+            gate,
+            listing,
+            tasks: HashMap::new(),
+            changes,
+            is_opening: false,
+            unattended: Vec::new(),
+        }
     }
 
     /// Gives each room that has no task the one that `keep` makes, which ends only with the room.
@@ -104,6 +113,7 @@ impl Keepers {
     {
         self.tasks.retain(|_, task| !task.is_finished());
         self.is_opening = false;
+        self.unattended.clear();
         let (listing, store) = (self.listing, &self.gate.store);
         for (id, listed_at) in listing.read(store).await? {
             if self.tasks.contains_key(&id) {
@@ -123,7 +133,8 @@ impl Keepers {
                 Ok(None) if age > OPENING_TIME => listing.set(store, id, None).await?,
                 Ok(None) => self.is_opening |= age < ROUND,
                 Err(error) => {
-                    tracing::error!(%error, ?listing, "a listed room could not be loaded")
+                    tracing::error!(%error, ?listing, "a listed room could not be loaded");
+                    self.unattended.push(id);
                 }
             }
         }

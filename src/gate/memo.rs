@@ -117,6 +117,7 @@ impl Gate {
     /// The outcome of then, with the roster of today.
     async fn answer_from(&self, memo: Memo, id: SessionId) -> Result<Answer, GateError> {
         let outcome = memo.outcome.ok_or(GateError::Pending)?;
+        self.store.confirm(&rooms::partition(id)).await?;
         Ok(Answer { outcome, room: self.room(id).await? })
     }
 }

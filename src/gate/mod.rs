@@ -31,7 +31,7 @@ use self::{
     watch::Watch,
 };
 pub use self::{
-    call::{Answer, Caller},
+    call::{Answer, Caller, Held},
     check::Entrant,
     door::Refused,
     error::GateError,

@@ -5,7 +5,7 @@
 //! writes of the call's record let only one of them decide it.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -15,10 +15,8 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Gate;
 use crate::{
@@ -83,22 +81,19 @@ impl Gate {
         };
         // Each call has a task of its own, so that a chain that hangs under one delays no other.
         let recover = async {
-            let (mut tasks, mut busy) = (JoinSet::new(), HashSet::new());
+            let mut tasks = HashMap::<String, AbortOnDropHandle<()>>::new();
             loop {
-                while let Some(done) = tasks.try_join_next() {
-                    busy.remove(&done.unwrap_or_default());
-                }
+                tasks.retain(|_, task| !task.is_finished());
                 let due = self.store.engine().due(CALLS_PER_ROUND).await;
                 let due =
                     due.inspect_err(|error| log_failure(Err(error.clone()))).unwrap_or_default();
                 self.leases.due_at_last_look.store(due.len(), Ordering::Relaxed);
                 for item in due {
-                    if !self.leases.held.lock().contains_key(&item) && busy.insert(item.clone()) {
-                        let gate = self.clone();
-                        tasks.spawn(async move {
-                            log_failure(gate.finish_call(&item).await);
-                            item
-                        });
+                    if !self.leases.held.lock().contains_key(&item) && !tasks.contains_key(&item) {
+                        let (gate, name) = (self.clone(), item.clone());
+                        let task =
+                            tokio::spawn(async move { log_failure(gate.finish_call(&item).await) });
+                        tasks.insert(name, AbortOnDropHandle::new(task));
                     }
                 }
                 sleep(INTERVAL).await;

@@ -1,41 +1,73 @@
 //! Bounds on the memory that requests and answers hold, however many and however slow they are.
 
-use std::sync::Arc;
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::gate::Requester;
+
+/// Requesters are spread over this many quotas, which saves keeping one for each.
+const QUOTAS: usize = 1024;
+/// A quota is this fraction of the whole.
+const SHARES: usize = 4;
+
 pub struct Budget {
-    left: Arc<Semaphore>,
+    whole: Arc<Semaphore>,
+    quotas: Vec<Arc<Semaphore>>,
+    hasher: RandomState,
     /// What each may have without asking, so that large ones cannot crowd small ones out. The
     /// number of connections bounds these.
-    free_bytes: usize,
+    free: usize,
 }
 
-pub type Share = Option<OwnedSemaphorePermit>;
+/// It is given back when dropped.
+#[derive(Debug, Default)]
+pub struct Share(pub [Option<OwnedSemaphorePermit>; 2]);
 
 impl Budget {
-    /// Parsed, a body can take forty times its size.
+    /// In bytes. Parsed, a body can take forty times its size.
     pub fn of_requests() -> Self {
-        Self { left: Arc::new(Semaphore::new(4 << 20)), free_bytes: 4 << 10 }
+        Self::new(4 << 20, 4 << 10)
     }
 
+    /// In bytes.
     pub fn of_answers() -> Self {
-        Self { left: Arc::new(Semaphore::new(64 << 20)), free_bytes: 32 << 10 }
+        Self::new(64 << 20, 32 << 10)
     }
 
-    /// `None` if there is not that much left now.
-    pub fn try_take(&self, bytes: usize) -> Option<Share> {
-        if bytes <= self.free_bytes {
-            return Some(None);
-        }
-        self.left.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok().map(Some)
+    /// In connections.
+    pub fn of_large_buffers() -> Self {
+        Self::new(512, 0)
     }
 
-    /// `bytes` must be well within the whole.
-    pub async fn take(&self, bytes: usize) -> Share {
-        match self.try_take(bytes) {
-            Some(share) => share,
-            None => self.left.clone().acquire_many_owned(bytes.try_into().ok()?).await.ok(),
+    fn new(whole: usize, free: usize) -> Self {
+        let quotas = (0..QUOTAS).map(|_| Arc::new(Semaphore::new(whole / SHARES))).collect();
+        Self { whole: Arc::new(Semaphore::new(whole)), quotas, hasher: RandomState::new(), free }
+    }
+
+    pub fn is_free(&self, amount: usize) -> bool {
+        amount <= self.free
+    }
+
+    /// `None` if there is none left now. One who speaks for many is no requester, and has no quota.
+    pub fn try_take_one(&self, requester: Option<Requester>) -> Option<Share> {
+        let own = requester.map(|it| self.quota(it).try_acquire_owned()).transpose().ok()?;
+        Some(Share([own, Some(self.whole.clone().try_acquire_owned().ok()?)]))
+    }
+
+    /// `amount` must be well within a quota.
+    pub async fn take(&self, requester: Requester, amount: usize) -> Share {
+        if self.is_free(amount) {
+            return Share::default();
         }
+        let own = self.quota(requester).acquire_many_owned(amount as u32).await;
+        Share([own.ok(), self.whole.clone().acquire_many_owned(amount as u32).await.ok()])
+    }
+
+    fn quota(&self, requester: Requester) -> Arc<Semaphore> {
+        self.quotas[self.hasher.hash_one(requester) as usize % QUOTAS].clone()
     }
 }

@@ -12,14 +12,13 @@ use crate::{
 ///
 /// It needs no signature: the chain says who paid, and that wallet is credited. A payment can be
 /// claimed once.
-#[utoipa::path(post, path = "/api/skyeskiff/buy-key", tag = "credits",
+#[utoipa::path(post, path = "/api/skyeskiff/buy-key", operation_id = "claimCredits", tag = "credits",
     request_body = BuyKeyRequest,
     responses(
         (status = 200, description = "The credits have been added.", body = Bought),
         (status = 400, description = "The transaction buys no credits, or this service sells none.", body = Refusal),
         (status = 404, description = "The chain does not show the transaction yet.", body = Refusal),
         (status = 409, description = "It has been claimed before.", body = Refusal),
-        (status = 413, description = "The body is larger than 256 KiB.", body = Refusal),
         (status = 429, description = "Too many claims from this requester.", body = Refusal),
         (status = 503, description = "It is not deep enough yet, or the chain cannot be read. Claim it again.", body = Refusal),
     ))]
@@ -33,7 +32,7 @@ pub async fn buy_key(State(app): State<App>, post: Post) -> Result<Json<Bought>,
 /// Read a wallet's credits.
 ///
 /// It is free, and signed with a challenge for the action `credits`.
-#[utoipa::path(post, path = "/api/skyeskiff/credits", tag = "credits",
+#[utoipa::path(post, path = "/api/skyeskiff/credits", operation_id = "readCredits", tag = "credits",
     request_body = CreditsRequest,
     responses((status = 200, description = "The balance.", body = CreditBalance), SignedCallErrors))]
 pub async fn credits(State(app): State<App>, post: Post) -> Result<Json<CreditBalance>, ApiError> {

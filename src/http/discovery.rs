@@ -7,7 +7,6 @@ use axum::{
 };
 use bytes::Bytes;
 use serde_json::Value;
-use utoipa::openapi::{OpenApi, Server};
 
 use super::{App, error::ApiError};
 use crate::{billing::Billing, primitives::json, wire::Refusal};
@@ -22,9 +21,9 @@ pub struct Documents {
 }
 
 impl Documents {
-    pub fn new(mut openapi: OpenApi, jwks: &Value, public_url: &str, billing: &Billing) -> Self {
+    pub fn new(mut openapi: Value, jwks: &Value, public_url: &str, billing: &Billing) -> Self {
         let guide = include_str!("../../llms.txt").replace(DEFAULT_URL, public_url);
-        openapi.servers = Some(vec![Server::new(public_url)]);
+        openapi["servers"] = serde_json::json!([{ "url": public_url }]);
         Self {
             openapi: json::to_vec(&openapi).into(),
             jwks: json::to_vec(jwks).into(),
@@ -55,35 +54,35 @@ fn price_list(billing: &Billing) -> String {
 }
 
 /// This document.
-#[utoipa::path(get, path = "/.well-known/openapi.json", tag = "service",
+#[utoipa::path(get, path = "/.well-known/openapi.json", operation_id = "getOpenApi", tag = "service",
     responses((status = 200, description = "OpenAPI 3.1.", body = Object)))]
 pub async fn openapi(State(app): State<App>) -> Response {
     document("application/json", &app.documents.openapi)
 }
 
 /// The public keys that verify this deployment's own signatures.
-#[utoipa::path(get, path = "/.well-known/jwks.json", tag = "service",
+#[utoipa::path(get, path = "/.well-known/jwks.json", operation_id = "getJwks", tag = "service",
     responses((status = 200, description = "A JSON Web Key Set.", body = Object)))]
 pub async fn jwks(State(app): State<App>) -> Response {
     document("application/json", &app.documents.jwks)
 }
 
 /// A short guide for agents.
-#[utoipa::path(get, path = "/llms.txt", tag = "service",
+#[utoipa::path(get, path = "/llms.txt", operation_id = "getGuide", tag = "service",
     responses((status = 200, description = "Markdown.", body = String)))]
 pub async fn llms(State(app): State<App>) -> Response {
     document("text/plain; charset=utf-8", &app.documents.llms)
 }
 
 /// Whether the process is listening.
-#[utoipa::path(get, path = "/healthz", tag = "service",
+#[utoipa::path(get, path = "/healthz", operation_id = "checkHealth", tag = "service",
     responses((status = 200, description = "It is.", body = String)))]
 pub async fn healthz() -> &'static str {
     "ok\n"
 }
 
 /// Whether it is worth sending this replica a request.
-#[utoipa::path(get, path = "/readyz", tag = "service",
+#[utoipa::path(get, path = "/readyz", operation_id = "checkReadiness", tag = "service",
     responses(
         (status = 200, description = "Its store answers.", body = String),
         (status = 503, description = "Its store does not, or it is stopping.", body = Refusal),

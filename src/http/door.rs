@@ -30,7 +30,7 @@ pub struct Door {
 ///
 /// The pass goes in `Authorization: Bearer`. The answer is from the live roster, so a removal
 /// bites on the very next request.
-#[utoipa::path(get, path = "/api/skyeskiff/door", tag = "door",
+#[utoipa::path(get, path = "/api/skyeskiff/door", operation_id = "checkPass", tag = "door",
     params(Door),
     security(("pass" = [])),
     responses(

@@ -10,7 +10,7 @@ use axum::{
 use super::{
     App,
     error::ApiError,
-    extract::{Detail, Origin, Post, Query},
+    extract::{Detail, DetailQuery, Origin, Post},
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
     roster, session,
 };
@@ -30,12 +30,11 @@ use crate::{
 /// Ask for a one-time challenge.
 ///
 /// It serves one wallet and one action, once, within 120 seconds. A wallet may have several open.
-#[utoipa::path(post, path = "/api/skyeskiff/challenge", tag = "rooms",
+#[utoipa::path(post, path = "/api/skyeskiff/challenge", operation_id = "createChallenge", tag = "rooms",
     request_body = ChallengeRequest,
     responses(
         (status = 200, description = "The message to sign.", body = ChallengeAnswer),
         (status = 400, description = "A field was rejected.", body = Refusal),
-        (status = 413, description = "The body is larger than 256 KiB.", body = Refusal),
         (status = 429, description = "Too many challenges from this requester.", body = Refusal),
         (status = 503, description = "The store is unavailable.", body = Refusal),
     ))]
@@ -55,7 +54,7 @@ pub async fn challenge(
 /// Open a room.
 ///
 /// The creator is checked first, and is the room's first member.
-#[utoipa::path(post, path = "/api/skyeskiff/declare", tag = "rooms",
+#[utoipa::path(post, path = "/api/skyeskiff/declare", operation_id = "declareRoom", tag = "rooms",
     params(SignedCallHeaders),
     request_body = DeclareRequest,
     responses(
@@ -84,7 +83,7 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
     };
     let Answer { outcome, room } = app.gate.declare(caller, declared, entrant).await?;
     if let Outcome::NotMet(receipt) = outcome {
-        return Ok(not_met(receipt));
+        return Ok(not_met(&app, receipt));
     }
     let room = room.ok_or(RoomError::NotFound)?;
     let terms = &room.terms;
@@ -104,8 +103,8 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
 ///
 /// The session starts with the join that fills the room. Earlier joiners find its id by reading
 /// the room with `channelId`.
-#[utoipa::path(post, path = "/api/skyeskiff/join", tag = "rooms",
-    params(Detail, SignedCallHeaders),
+#[utoipa::path(post, path = "/api/skyeskiff/join", operation_id = "joinRoom", tag = "rooms",
+    params(DetailQuery, SignedCallHeaders),
     request_body = JoinRequest,
     responses(
         (status = 200, description = "The agent is in.", body = JoinAnswer),
@@ -116,7 +115,7 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
     ))]
 pub async fn join(
     State(app): State<App>,
-    Query(detail): Query<Detail>,
+    detail: Detail,
     post: Post,
 ) -> Result<Response, ApiError> {
     let (agent, post) = split(post)?;
@@ -125,7 +124,7 @@ pub async fn join(
     let Answer { outcome, room } =
         app.gate.join(caller, ChannelId::or_unknown(&request.channel_id), entrant).await?;
     if let Outcome::NotMet(receipt) = outcome {
-        return Ok(not_met(receipt));
+        return Ok(not_met(&app, receipt));
     }
     let room = room.ok_or(RoomError::NotFound)?;
     let (reverify_policy, expires_at) = (room.terms.policy, room.terms.expires_at);
@@ -199,6 +198,7 @@ fn entrant(fields: EntrantFields, origin: Origin) -> (Caller, Entrant) {
     (origin.signed(wallet, fields.nonce, fields.signature), Entrant { application, tokens })
 }
 
-fn not_met(attestation: Receipt) -> Response {
-    (StatusCode::FORBIDDEN, Json(NotMet { pass: false, attestation })).into_response()
+fn not_met(app: &App, attestation: Receipt) -> Response {
+    let jwks_url = app.gate.jwks_url().to_owned();
+    (StatusCode::FORBIDDEN, Json(NotMet { pass: false, attestation, jwks_url })).into_response()
 }

@@ -1,13 +1,10 @@
-//! Every error's status, code and message, in one place.
+//! Every error's code and message, in one place.
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension, Json,
-    http::{
-        StatusCode,
-        header::{RETRY_AFTER, WWW_AUTHENTICATE},
-    },
+    http::header::{RETRY_AFTER, WWW_AUTHENTICATE},
     response::{IntoResponse, Response},
 };
 
@@ -18,59 +15,50 @@ use crate::{
     primitives::Invalid,
     room::RoomError,
     store::StoreError,
-    wire::{ErrorDetail, Refusal},
+    wire::{ErrorCode, ErrorDetail, Refusal},
 };
 
 #[derive(Debug)]
 pub struct ApiError {
-    status: StatusCode,
-    code: Code,
     detail: Box<ErrorDetail>,
     retry_after: Option<Duration>,
     /// For the x402 layer, which writes the quote.
     unpaid: Option<Arc<Unpaid>>,
 }
 
-/// An error's code, left on its response for the log and the metrics.
-#[derive(Debug, Clone, Copy)]
-pub struct Code(pub &'static str);
-
 const SOON: Duration = Duration::from_secs(2);
 
 impl ApiError {
-    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
-        let detail = ErrorDetail { code: code.into(), message: message.to_string(), field: None };
-        Self { status, code: Code(code), detail: Box::new(detail), retry_after: None, unpaid: None }
+    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
+        let detail = ErrorDetail { code, message: message.to_string(), field: None };
+        Self { detail: Box::new(detail), retry_after: None, unpaid: None }
     }
 
-    fn in_field(status: StatusCode, code: &'static str, fault: Invalid) -> Self {
-        let mut error = Self::new(status, code, &fault);
+    fn in_field(code: ErrorCode, fault: Invalid) -> Self {
+        let mut error = Self::new(code, &fault);
         error.detail.field = fault.field;
         error
     }
 
-    fn too_many(code: &'static str, reason: impl std::fmt::Display, wait: Duration) -> Self {
+    fn too_many(code: ErrorCode, reason: impl std::fmt::Display, wait: Duration) -> Self {
         let message = format!("{reason}: try again in {} s", whole_seconds(wait));
-        Self { retry_after: Some(wait), ..Self::new(StatusCode::TOO_MANY_REQUESTS, code, message) }
+        Self { retry_after: Some(wait), ..Self::new(code, message) }
     }
 
-    fn not_yet(code: &'static str, message: impl ToString) -> Self {
-        Self {
-            retry_after: Some(SOON),
-            ..Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message)
-        }
+    fn not_yet(code: ErrorCode, message: impl ToString) -> Self {
+        Self { retry_after: Some(SOON), ..Self::new(code, message) }
     }
 
     pub fn overloaded() -> Self {
         Self::not_yet(
-            "overloaded",
+            ErrorCode::Overloaded,
             format!("{}. Nothing was used up: try again", GateError::Overloaded),
         )
     }
 
     fn pending(reason: impl std::fmt::Display) -> Self {
         Self::not_yet(
-            "settlement_pending",
+            ErrorCode::SettlementPending,
             format!("{reason}: do not pay again, but repeat the same request"),
         )
     }
@@ -97,13 +85,13 @@ impl ApiError {
                 format!("{lack}. Or pay ${} over x402: see the PAYMENT-REQUIRED header", price.usdc)
             }
         };
-        let error = Self::new(StatusCode::PAYMENT_REQUIRED, "payment_required", message);
+        let error = Self::new(ErrorCode::PaymentRequired, message);
         Self { unpaid: Some(Arc::new(unpaid)), ..error }
     }
 
     fn no_verdict(cause: impl std::fmt::Display) -> Self {
         let message = format!("no verdict, because {cause}. Nothing changed: try again later");
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "upstream_unavailable", message)
+        Self::new(ErrorCode::UpstreamUnavailable, message)
     }
 }
 
@@ -114,18 +102,18 @@ impl From<GateError> for ApiError {
             GateError::Identity(error) => error.into(),
             GateError::RateLimited { retry_after, .. }
             | GateError::TooManyListeners { retry_after } => {
-                Self::too_many("rate_limited", error, retry_after)
+                Self::too_many(ErrorCode::RateLimited, error, retry_after)
             }
             GateError::Room(error) => error.into(),
             GateError::NoVerdict(cause) => Self::no_verdict(cause),
             GateError::Billing(error) => error.into(),
             GateError::Overloaded => Self::overloaded(),
             GateError::Pending => Self::pending(error),
-            GateError::AlreadyAnswered => Self::new(StatusCode::CONFLICT, "payment_used", error),
+            GateError::AlreadyAnswered => Self::new(ErrorCode::PaymentUsed, error),
             GateError::TakenOver => Self::no_verdict(error),
             GateError::Refunded { cause, .. } => {
                 let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
-                Self::new(StatusCode::CONFLICT, "refunded", format!("{error}{cause}"))
+                Self::new(ErrorCode::Refunded, format!("{error}{cause}"))
             }
             GateError::Store(error) => error.into(),
         }
@@ -137,16 +125,18 @@ impl From<BillingError> for ApiError {
         use BillingError::*;
         match error {
             Unpaid(unpaid) => Self::unpaid(*unpaid),
-            PaymentUsed => Self::new(StatusCode::CONFLICT, "payment_used", error),
-            TooManyFailures { retry_after } => Self::too_many("rate_limited", error, retry_after),
+            PaymentUsed => Self::new(ErrorCode::PaymentUsed, error),
+            TooManyFailures { retry_after } => {
+                Self::too_many(ErrorCode::RateLimited, error, retry_after)
+            }
             FacilitatorUnavailable | Chain(_) => {
                 let message = format!("{error}. Nothing was taken or used up: try again later");
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, "upstream_unavailable", message)
+                Self::new(ErrorCode::UpstreamUnavailable, message)
             }
             Invalid(fault) => fault.into(),
-            UnknownTransaction => Self::new(StatusCode::NOT_FOUND, "transaction_not_found", error),
-            TooShallow { .. } => Self::not_yet("confirmations_pending", error),
-            AlreadyClaimed => Self::new(StatusCode::CONFLICT, "already_claimed", error),
+            UnknownTransaction => Self::new(ErrorCode::TransactionNotFound, error),
+            TooShallow { .. } => Self::not_yet(ErrorCode::ConfirmationsPending, error),
+            AlreadyClaimed => Self::new(ErrorCode::AlreadyClaimed, error),
             Store(error) => error.into(),
         }
     }
@@ -154,20 +144,20 @@ impl From<BillingError> for ApiError {
 
 impl From<Refused> for ApiError {
     fn from(refused: Refused) -> Self {
-        let (status, code) = match refused {
-            Refused::BadPass(_) => (StatusCode::UNAUTHORIZED, "invalid_pass"),
-            Refused::NotMember => (StatusCode::FORBIDDEN, "not_member"),
-            Refused::ReceiptExpired => (StatusCode::FORBIDDEN, "receipt_expired"),
-            Refused::WatchPaused(_) => (StatusCode::FORBIDDEN, "watch_paused"),
+        let code = match refused {
+            Refused::BadPass(_) => ErrorCode::InvalidPass,
+            Refused::NotMember => ErrorCode::NotMember,
+            Refused::ReceiptExpired => ErrorCode::ReceiptExpired,
+            Refused::WatchPaused(_) => ErrorCode::WatchPaused,
             Refused::Store(error) => return error.into(),
         };
-        Self::new(status, code, refused)
+        Self::new(code, refused)
     }
 }
 
 impl From<Invalid> for ApiError {
     fn from(fault: Invalid) -> Self {
-        Self::in_field(StatusCode::BAD_REQUEST, "invalid_request", fault)
+        Self::in_field(ErrorCode::InvalidRequest, fault)
     }
 }
 
@@ -175,54 +165,55 @@ impl From<IdentityError> for ApiError {
     fn from(error: IdentityError) -> Self {
         use IdentityError::*;
         let (code, field) = match error {
-            Missing(field) => ("signature_required", field),
-            UnknownLinkChallenge => ("invalid_challenge", "challengeId"),
+            Missing(field) => (ErrorCode::SignatureRequired, field),
+            UnknownLinkChallenge => (ErrorCode::InvalidChallenge, "challengeId"),
             UnprovenWallet(family) => {
                 let fault =
                     Invalid::field(family.field(), error.to_string()).within("walletProofs");
-                return Self::in_field(StatusCode::UNAUTHORIZED, "invalid_wallet_proof", fault);
+                return Self::in_field(ErrorCode::InvalidWalletProof, fault);
             }
             ZkLogin => return Invalid::field("signature", error.to_string()).into(),
-            MalformedSignature(_) | WrongSignature => ("invalid_signature", "signature"),
-            UnknownChallenge | ChallengeForAnother(_) => ("invalid_challenge", "nonce"),
+            MalformedSignature(_) | WrongSignature => (ErrorCode::InvalidSignature, "signature"),
+            UnknownChallenge | ChallengeForAnother(_) => (ErrorCode::InvalidChallenge, "nonce"),
             Repeated => return Self::pending(error),
             BaseNotServed | Chain(_) => return Self::no_verdict(error),
             Store(error) => return error.into(),
         };
-        Self::in_field(StatusCode::UNAUTHORIZED, code, Invalid::field(field, error.to_string()))
+        Self::in_field(code, Invalid::field(field, error.to_string()))
     }
 }
 
 impl From<RoomError> for ApiError {
     fn from(error: RoomError) -> Self {
         use RoomError::*;
-        let (status, code) = match error {
-            NotFound => (StatusCode::NOT_FOUND, "room_not_found"),
-            NobodyToKick => (StatusCode::NOT_FOUND, "member_not_found"),
-            Full => (StatusCode::CONFLICT, "room_full"),
-            AlreadyMember => (StatusCode::CONFLICT, "already_member"),
-            LinkedWalletTaken(_) => (StatusCode::CONFLICT, "linked_wallet_taken"),
-            SlimIdentityTaken => (StatusCode::CONFLICT, "slim_identity_taken"),
-            PrincipalNotAccepted => (StatusCode::FORBIDDEN, "principal_not_accepted"),
-            NotInvited => (StatusCode::FORBIDDEN, "not_invited"),
-            Kicked => (StatusCode::FORBIDDEN, "kicked"),
-            NotMember => (StatusCode::FORBIDDEN, "not_member"),
-            NotCreator => (StatusCode::FORBIDDEN, "not_creator"),
+        let code = match error {
+            NotFound => ErrorCode::RoomNotFound,
+            NobodyToKick => ErrorCode::MemberNotFound,
+            Full => ErrorCode::RoomFull,
+            AlreadyMember => ErrorCode::AlreadyMember,
+            LinkedWalletTaken(_) => ErrorCode::LinkedWalletTaken,
+            SlimIdentityTaken => ErrorCode::SlimIdentityTaken,
+            PrincipalNotAccepted => ErrorCode::PrincipalNotAccepted,
+            NotInvited => ErrorCode::NotInvited,
+            Kicked => ErrorCode::Kicked,
+            NotMember => ErrorCode::NotMember,
+            NotCreator => ErrorCode::NotCreator,
             TooSoon { retry_after } => {
-                return Self::too_many("reverify_window", error, retry_after);
+                return Self::too_many(ErrorCode::ReverifyWindow, error, retry_after);
             }
             EntryPending => return Self::pending(error),
             StaleVerdict => return Self::no_verdict(error),
         };
-        Self::new(status, code, error)
+        Self::new(code, error)
     }
 }
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         tracing::error!(%error, "the store did not answer");
-        let message = "the service cannot reach its store: read the room before you try again";
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message)
+        let message =
+            "the service cannot use its store just now: read the room before you try again";
+        Self::new(ErrorCode::StoreUnavailable, message)
     }
 }
 
@@ -230,9 +221,12 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let retry_after_sec = self.retry_after.map(whole_seconds);
         let header = retry_after_sec.map(|seconds| [(RETRY_AFTER, seconds)]);
-        let scheme = (self.detail.code == "invalid_pass").then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        let scheme =
+            (self.detail.code == ErrorCode::InvalidPass).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        // The code is left on the response for the log and the metrics.
+        let code = self.detail.code;
         let body = Refusal { ok: false, error: *self.detail, retry_after_sec };
-        (self.status, header, scheme, Extension(self.code), self.unpaid.map(Extension), Json(body))
+        (code.status(), header, scheme, Extension(code), self.unpaid.map(Extension), Json(body))
             .into_response()
     }
 }

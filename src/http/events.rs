@@ -37,9 +37,8 @@ pub struct Subscription {
 /// Listen to a room.
 ///
 /// Events are named `joined`, `started`, `ejected`, `kicked`, `left`, `reverified`, `moved` and `closed`.
-/// Each one's id is the room's epoch after it. Its JSON data has `event`, `epoch` and `at`, and
-/// where they apply `wallet`, `reason`, `sessionId` and an ejection's `attestation`.
-#[utoipa::path(get, path = "/api/skyeskiff/events", tag = "door",
+/// Each one's id is the room's epoch after it. Its data is JSON, in the schema `RoomEvent`.
+#[utoipa::path(get, path = "/api/skyeskiff/events", operation_id = "listenToRoom", tag = "door",
     params(
         Subscription,
         ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Resume after this event."),

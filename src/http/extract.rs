@@ -10,21 +10,21 @@ use alloy::primitives::{B256, keccak256};
 use axum::{
     body::HttpBody,
     extract::{ConnectInfo, FromRequest, FromRequestParts, Request},
-    http::{HeaderMap, StatusCode, request::Parts},
+    http::{HeaderMap, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use ipnet::IpNet;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use super::{App, error::ApiError};
 use crate::{
-    gate::{Caller, Requester, Tender},
+    gate::{Caller, Held, Requester, Tender},
     identity::Proof,
     primitives::{Invalid, Wallet, json},
-    wire::IDEMPOTENCY_KEY,
+    wire::{ErrorCode, IDEMPOTENCY_KEY},
 };
 
 const MAX_BODY_BYTES: usize = 256 * 1024;
@@ -43,7 +43,7 @@ pub struct Origin {
     request: B256,
     idempotency_key: Option<B256>,
     tender: Option<Arc<Tender>>,
-    share: Option<Arc<OwnedSemaphorePermit>>,
+    share: Option<Arc<dyn Held>>,
 }
 
 impl Post {
@@ -75,20 +75,19 @@ impl FromRequest<App> for Post {
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
         let (mut parts, body) = request.into_parts();
+        let requester = Requester::from_request_parts(&mut parts, app).await?;
         // A body of unknown length could be of the greatest.
         let length =
             body.size_hint().upper().map_or(MAX_BODY_BYTES, |it| MAX_BODY_BYTES.min(it as usize));
-        let share = timeout(BUDGET_PATIENCE, app.request_budget.take(length))
+        let share = timeout(BUDGET_PATIENCE, app.request_budget.take(requester, length))
             .await
             .map_err(|_| ApiError::overloaded())?;
         let read = timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
-        let too_slow = |_| {
-            ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_too_slow", "the body took over 10 s")
-        };
+        let too_slow = |_| ApiError::new(ErrorCode::BodyTooSlow, "the body took over 10 s");
         let bytes = read.map_err(too_slow)?.map_err(|error| {
             if error.is::<LengthLimitError>() {
                 let message = "the body is larger than 256 KiB";
-                ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
+                ApiError::new(ErrorCode::BodyTooLarge, message)
             } else {
                 Invalid::whole("the body was cut off").into()
             }
@@ -104,11 +103,11 @@ impl FromRequest<App> for Post {
             return Err(Invalid::whole("the body must be a JSON object").into());
         };
         let origin = Origin {
-            requester: Requester::from_request_parts(&mut parts, app).await?,
+            requester,
             request: json::canonical_hash(&(parts.uri.path(), &body)),
             idempotency_key: parts.headers.get(IDEMPOTENCY_KEY).map(keccak256),
             tender: parts.extensions.get().cloned(),
-            share: share.map(Arc::new),
+            share: (!app.request_budget.is_free(bytes.len())).then(|| Arc::new(share) as _),
         };
         Ok(Self { body, origin })
     }
@@ -158,16 +157,28 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
     }
 }
 
-#[derive(Clone, Copy, Deserialize, IntoParams)]
+#[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Detail {
+pub struct DetailQuery {
     /// `false` leaves out each agent's `attestation`, which is about 12 KB.
-    #[param(default = true)]
     receipts: Option<bool>,
 }
 
-impl Detail {
-    pub fn has_receipts(self) -> bool {
-        self.receipts.unwrap_or(true)
+/// How much of a roster to send, and to whom.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub has_receipts: bool,
+    pub requester: Requester,
+}
+
+impl FromRequestParts<App> for Detail {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        let Query(DetailQuery { receipts }) = Query::from_request_parts(parts, app).await?;
+        Ok(Self {
+            has_receipts: receipts.unwrap_or(true),
+            requester: Requester::from_request_parts(parts, app).await?,
+        })
     }
 }

@@ -10,6 +10,7 @@ mod events;
 mod extract;
 mod observe;
 mod openapi;
+mod pages;
 mod roster;
 mod session;
 mod wallet_proof;
@@ -19,7 +20,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderValue, Method, header},
     middleware,
     response::{IntoResponse, Response},
 };
@@ -33,13 +34,16 @@ use tower_http::{
 use utoipa::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub use self::observe::Metrics;
-use self::{budget::Budget, discovery::Documents, error::ApiError};
+pub use self::{
+    budget::{Budget, Share},
+    observe::Metrics,
+};
+use self::{discovery::Documents, error::ApiError};
 use crate::{
     gate::Gate,
     wire::{
-        IDEMPOTENCY_KEY, LAST_EVENT_ID, PAYMENT_REQUIRED, PAYMENT_RESPONSE, PAYMENT_SIGNATURE,
-        REQUEST_ID,
+        ErrorCode, IDEMPOTENCY_KEY, LAST_EVENT_ID, PAYMENT_REQUIRED, PAYMENT_RESPONSE,
+        PAYMENT_SIGNATURE, REQUEST_ID,
     },
 };
 
@@ -79,8 +83,8 @@ fn free_routes() -> OpenApiRouter<App> {
         .routes(routes!(discovery::readyz))
 }
 
-pub fn openapi_document() -> utoipa::openapi::OpenApi {
-    paid_routes().merge(free_routes()).into_openapi()
+pub fn openapi_document() -> Value {
+    openapi::finish(paid_routes().merge(free_routes()).into_openapi())
 }
 
 /// The router needs each connection's peer: serve it with `ConnectInfo<SocketAddr>`.
@@ -106,6 +110,7 @@ pub fn router(
     Router::from(paid_routes())
         .route_layer(middleware::from_fn_with_state(app.clone(), x402::exchange_headers))
         .merge(free_routes())
+        .merge(pages::routes())
         .fallback(no_such_path)
         .method_not_allowed_fallback(no_such_method)
         .layer(CatchPanicLayer::custom(internal_error))
@@ -135,15 +140,15 @@ fn cors() -> CorsLayer {
 }
 
 async fn no_such_path() -> ApiError {
-    ApiError::new(StatusCode::NOT_FOUND, "not_found", "no such path: /llms.txt lists them")
+    ApiError::new(ErrorCode::NotFound, "no such path: /llms.txt lists them")
 }
 
 async fn no_such_method() -> ApiError {
     let message = "this path takes another method: see the Allow header";
-    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+    ApiError::new(ErrorCode::MethodNotAllowed, message)
 }
 
 fn internal_error(_: Box<dyn std::any::Any + Send>) -> Response {
     let message = "the service failed, and has logged why";
-    ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", message).into_response()
+    ApiError::new(ErrorCode::InternalError, message).into_response()
 }

@@ -24,10 +24,10 @@ use prometheus_client::{
 };
 use tracing::Instrument;
 
-use super::{App, error::Code};
+use super::App;
 use crate::{
     gate::{Gate, Load},
-    wire::REQUEST_ID,
+    wire::{ErrorCode, REQUEST_ID},
 };
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -133,7 +133,7 @@ pub async fn observe(State(app): State<App>, request: Request, next: Next) -> Re
     let mut response = next.run(request).instrument(span_of_work.clone()).await;
 
     let (status, took) = (response.status().as_u16(), began.elapsed());
-    let code = response.extensions().get::<Code>().map_or("", |code| code.0);
+    let code = response.extensions().get().copied().map_or("", ErrorCode::name);
     // Shedding load must cost little.
     if (is_logged || status >= 500) && !matches!(code, "overloaded" | "rate_limited") {
         let _within = if is_logged { span_of_work } else { span() }.entered();

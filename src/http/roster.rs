@@ -88,8 +88,9 @@ impl Pages {
         let waiting = &self.room.members[self.sent..];
         let bytes_each = self.bytes_each();
         let members = &waiting[..waiting.len().min(PAGE_BYTES.div_ceil(bytes_each))];
-        let share = self.app.answer_budget.take(members.len() * bytes_each).await;
-        if self.detail.has_receipts() {
+        let share =
+            self.app.answer_budget.take(self.detail.requester, members.len() * bytes_each).await;
+        if self.detail.has_receipts {
             let receipts = self.app.gate.receipts(self.room.id(), members).await?;
             page.reserve(receipts.iter().flatten().map(|it| it.bytes().len() + 256).sum());
             // A member whose receipt has gone was removed a moment ago, and is not shown.
@@ -110,7 +111,7 @@ impl Pages {
 
     /// A guess. Merkle proofs make a receipt several times larger.
     fn bytes_each(&self) -> usize {
-        match (self.detail.has_receipts(), self.room.terms.with_proofs) {
+        match (self.detail.has_receipts, self.room.terms.with_proofs) {
             (false, _) => 256,
             (true, false) => 14 << 10,
             (true, true) => 64 << 10,

@@ -14,7 +14,7 @@ use utoipa::IntoParams;
 use super::{
     App,
     error::ApiError,
-    extract::{Detail, Post, Query},
+    extract::{Detail, DetailQuery, Post, Query},
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
     roster,
 };
@@ -43,8 +43,8 @@ pub struct Lookup {
 /// Read a session, or a room's status.
 ///
 /// The answer is never stale, but a receipt shows only the moment of its check.
-#[utoipa::path(get, path = "/api/skyeskiff/session", tag = "rooms",
-    params(Lookup, Detail),
+#[utoipa::path(get, path = "/api/skyeskiff/session", operation_id = "readSession", tag = "rooms",
+    params(Lookup, DetailQuery),
     responses(
         (status = 200, description = "An unknown or expired session is `{ \"valid\": false }`.", body = SessionRead),
         (status = 400, description = "Neither id was given, or both.", body = Refusal),
@@ -54,7 +54,7 @@ pub struct Lookup {
 pub async fn read_session(
     State(app): State<App>,
     Query(lookup): Query<Lookup>,
-    Query(detail): Query<Detail>,
+    detail: Detail,
 ) -> Result<Response, ApiError> {
     match (lookup.id, lookup.channel_id) {
         (Some(id), None) => {
@@ -75,8 +75,8 @@ pub async fn read_session(
 /// cannot complete, nobody is removed. Only the creator kicks, and a kicked wallet stays out.
 /// When the creator leaves, the room closes. A pass is free, and shows one audience that the
 /// agent speaking to it is this member.
-#[utoipa::path(post, path = "/api/skyeskiff/session", tag = "rooms",
-    params(Detail, SignedCallHeaders),
+#[utoipa::path(post, path = "/api/skyeskiff/session", operation_id = "actOnSession", tag = "rooms",
+    params(DetailQuery, SignedCallHeaders),
     request_body = SessionRequest,
     responses(
         (status = 200, description = "Done.", body = SessionActionAnswer),
@@ -87,7 +87,7 @@ pub async fn read_session(
     ))]
 pub async fn act_on_session(
     State(app): State<App>,
-    Query(detail): Query<Detail>,
+    detail: Detail,
     post: Post,
 ) -> Result<Response, ApiError> {
     let action = post.body.get("action").filter(|action| !action.is_null());
@@ -157,7 +157,7 @@ async fn session(
     ejected: Option<Vec<Ejected>>,
 ) -> Result<Response, ApiError> {
     let listed = |Ejected { wallet, receipt }| {
-        (wallet, EjectedReceipt { wallet, attestation: detail.has_receipts().then_some(receipt) })
+        (wallet, EjectedReceipt { wallet, attestation: detail.has_receipts.then_some(receipt) })
     };
     let (ejected, ejected_receipts) =
         ejected.map(|all| all.into_iter().map(listed).unzip()).unzip();
@@ -206,7 +206,7 @@ fn status(app: &App, room: &Room) -> Channel {
     }
 }
 
-fn watch_status(app: &App, room: &Room) -> Option<WatchStatus> {
+pub fn watch_status(app: &App, room: &Room) -> Option<WatchStatus> {
     let pause = room.terms.watch.then(|| app.gate.watch_pause(room))?;
     Some(WatchStatus {
         status: if pause.is_some() { WatchState::Paused } else { WatchState::Active },

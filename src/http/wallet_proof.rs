@@ -13,7 +13,7 @@ use crate::{
 ///
 /// Ask for a challenge, sign its message, and prove it. The token goes into `walletProofs` of any
 /// declare or join in the next 30 minutes.
-#[utoipa::path(post, path = "/api/wallet-proof", tag = "rooms",
+#[utoipa::path(post, path = "/api/wallet-proof", operation_id = "proveWallet", tag = "rooms",
     request_body = WalletProofRequest,
     responses((status = 200, description = "The challenge, or the token.", body = WalletProofAnswer), SignedCallErrors))]
 pub async fn wallet_proof(

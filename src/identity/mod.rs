@@ -10,8 +10,8 @@ mod tokens;
 pub use self::{
     challenge::{CHALLENGE_LIFETIME, Challenge, Challenges, Claim, Proof, Spent, Unspent},
     linking::{PROOF_LIFETIME, WalletProofs},
-    message::Action,
-    tokens::{Audience, BadPass, Pass, ROSTER_LIFETIME, TokenKey, Tokens},
+    message::{Action, Message},
+    tokens::{Audience, BadPass, Pass, ROSTER_LIFETIME, RosterClaims, TokenKey, Tokens},
 };
 use crate::{chain::ChainUnavailable, primitives::Family, store::StoreError};
 

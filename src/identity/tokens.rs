@@ -56,18 +56,30 @@ pub struct Pass {
     pub expires_at: Timestamp,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct RosterClaims<'a> {
-    iss: &'a str,
-    session_id: SessionId,
-    conditions_hash: B256,
-    epoch: u64,
-    wallets: Vec<Wallet>,
+pub struct RosterClaims {
+    pub iss: String,
+    pub session_id: SessionId,
+    pub conditions_hash: B256,
+    pub epoch: u64,
+    pub wallets: Vec<Wallet>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    watch: Option<&'static str>,
-    iat: u64,
-    exp: u64,
+    pub watch: Option<String>,
+    pub iat: u64,
+    pub exp: u64,
+}
+
+impl RosterClaims {
+    /// What a roster says, if a key of `jwks` has signed it and it has not expired.
+    pub fn verify(roster: &str, jwks: &Value) -> Result<Self, Error> {
+        let header = jsonwebtoken::decode_header(roster)?;
+        let is_named = |key: &&Value| key["kid"].as_str() == header.kid.as_deref();
+        let key = jwks["keys"].as_array().into_iter().flatten().find(is_named);
+        let key = key.filter(|_| header.typ.as_deref() == Some(ROSTER_TYPE));
+        let key = DecodingKey::from_jwk(&Jwk::deserialize(key.ok_or(ErrorKind::InvalidToken)?)?)?;
+        Ok(jsonwebtoken::decode(roster, &key, &Validation::new(Algorithm::ES256))?.claims)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,12 +132,12 @@ pub struct Tokens {
 impl Tokens {
     pub fn roster(&self, room: &Room, is_paused: bool, now: Timestamp) -> String {
         let claims = RosterClaims {
-            iss: &self.issuer,
+            iss: self.issuer.clone(),
             session_id: room.id(),
             conditions_hash: room.terms.conditions_hash,
             epoch: room.progress.epoch,
             wallets: room.members.iter().map(|member| member.wallet()).collect(),
-            watch: room.terms.watch.then_some(if is_paused { "paused" } else { "active" }),
+            watch: room.terms.watch.then(|| if is_paused { "paused" } else { "active" }.into()),
             iat: now.secs(),
             exp: (now + ROSTER_LIFETIME).secs(),
         };

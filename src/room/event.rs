@@ -9,7 +9,7 @@ use crate::{
     receipt::Receipt,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EventKind {
     Joined,
@@ -23,7 +23,7 @@ pub enum EventKind {
     Closed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     ConditionsNotMet,
@@ -36,10 +36,12 @@ pub enum Reason {
     Expired,
 }
 
-/// Stored as it is sent, so that a listener's copy is never parsed.
+// Stored as it is sent, so that a listener's copy is never parsed.
+/// The data of one server-sent event.
 #[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = RoomEvent)]
 pub struct Event {
     #[serde(rename = "event")]
     pub kind: EventKind,

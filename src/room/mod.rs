@@ -27,7 +27,7 @@ pub use self::{
     slim::{SlimModerator, SlimProgress, is_room_channel},
     standing::{AgentStanding, Applicant, Application},
     step::{Change, Ejected, Outcome, Step},
-    terms::{Declaration, ReverifyPolicy, Terms},
+    terms::{Declaration, ReverifyPolicy, Terms, conditions_hash},
 };
 use crate::{
     primitives::{Family, Timestamp, Wallet},

@@ -70,6 +70,16 @@ pub struct Terms {
     pub expires_at: Timestamp,
 }
 
+/// By which an agent confirms what a room requires.
+pub fn conditions_hash(conditions: &[Condition], rule: Option<&Rule>) -> B256 {
+    match rule {
+        Some(rule) => {
+            json::canonical_hash(&serde_json::json!({ "conditions": conditions, "rule": rule }))
+        }
+        None => json::canonical_hash(&conditions),
+    }
+}
+
 impl Terms {
     pub fn new(
         channel: ChannelId,
@@ -89,12 +99,7 @@ impl Terms {
         let conditions = condition::parse_each(declared.conditions, Condition::new)?;
         let rule = declared.rule.map(|rule| Rule::new(&rule, conditions.len())).transpose()?;
         ensure_slots(&conditions, declared.standing.as_ref())?;
-        let conditions_hash = match &rule {
-            Some(rule) => {
-                json::canonical_hash(&serde_json::json!({ "conditions": conditions, "rule": rule }))
-            }
-            None => json::canonical_hash(&conditions),
-        };
+        let conditions_hash = conditions_hash(&conditions, rule.as_ref());
         let capacity = declared.capacity.unwrap_or(DEFAULT_CAPACITY);
         if slim_channel.is_some() && capacity > MAX_SLIM_MEMBERS as u64 {
             let reason = format!("must be at most {MAX_SLIM_MEMBERS} in a room with `slim`");

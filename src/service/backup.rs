@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, BufWriter, Write as _},
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write as _},
     path::Path,
 };
 
@@ -97,8 +97,11 @@ pub async fn export(store: &Store, path: &Path, now: Timestamp) -> Result<Tally>
 }
 
 /// Into a store that has no money and no rooms. If it is cut short, the same command goes on.
-pub async fn import(store: &Store, path: &Path, now: Timestamp) -> Result<Tally> {
-    let (hash, tally) = check(path)?;
+pub async fn import(store: &Store, mut export: impl Read, now: Timestamp) -> Result<Tally> {
+    // It is read twice, which a pipe does not allow, and must be the same both times.
+    let mut copy = tempfile::tempfile()?;
+    io::copy(&mut export, &mut copy)?;
+    let (hash, tally) = check(&copy)?;
     let begun = store.get(&own_partition(), IMPORTING).await?;
     match begun.as_ref().map(Record::decode::<B256>).transpose()? {
         Some(other) => ensure!(other == hash, "the store holds a part of another file"),
@@ -117,7 +120,7 @@ pub async fn import(store: &Store, path: &Path, now: Timestamp) -> Result<Tally>
     store.commit(begin).await?;
 
     let commit = |write: Result<Write>| async { anyhow::Ok(store.commit(write?).await?) };
-    let commits = stream::iter(writes(lines(path)?, now)).map(commit);
+    let commits = stream::iter(writes(lines(&copy)?, now)).map(commit);
     commits.buffer_unordered(PARTITIONS_AT_ONCE).try_for_each(async |_| Ok(())).await?;
     let mut end = Write::to(own_partition());
     end.delete(IMPORTING);
@@ -138,9 +141,9 @@ fn own_partition() -> Partition {
 }
 
 /// Reads the whole file before anything is written.
-fn check(path: &Path) -> Result<(B256, Tally)> {
+fn check(file: &File) -> Result<(B256, Tally)> {
     let (mut hash, mut tally, mut partition) = (Sha256::new(), Tally::default(), String::new());
-    let mut lines = lines(path)?;
+    let mut lines = lines(file)?;
     while let Some(line) = lines.next().transpose()? {
         match &line {
             Line::Anteroom { format, .. } if *format > FORMAT_VERSION => {
@@ -160,13 +163,19 @@ fn check(path: &Path) -> Result<(B256, Tally)> {
     bail!("it is cut short: its last line is missing")
 }
 
-fn lines(path: &Path) -> Result<impl Iterator<Item = Result<Line>> + use<>> {
-    let parse = |(at, text): (usize, std::io::Result<String>)| {
+fn lines(mut file: &File) -> Result<impl Iterator<Item = Result<Line>>> {
+    file.rewind()?;
+    let parse = |(at, text): (usize, io::Result<String>)| {
         let line =
             text.ok().and_then(|it| serde_json::from_str(it.trim_start_matches('\u{feff}')).ok());
-        line.with_context(|| format!("line {} is no line of an export", at + 1))
+        line.with_context(|| {
+            format!(
+                "line {} is no line of an export: the file is cut short, compressed or rewritten",
+                at + 1
+            )
+        })
     };
-    let lines = BufReader::new(File::open(path)?).lines().enumerate();
+    let lines = BufReader::new(file).lines().enumerate();
     Ok(lines.filter(|(_, text)| !text.as_ref().is_ok_and(|it| it.trim().is_empty())).map(parse))
 }
 

@@ -25,7 +25,8 @@ use crate::{
 };
 
 const SECTIONS: [&str; 6] = ["LIMITS", "WATCH", "ATTESTER", "CHAINS", "BILLING", "CHANNELS"];
-const CLIENT_KEYS: [&str; 3] = ["URL", "PRIVATE_KEY", "LOG_FORMAT"];
+const CLIENT_KEYS: [&str; 5] =
+    ["URL", "PRIVATE_KEY", "KEYSTORE_PASSWORD", "MAX_SPEND", "LOG_FORMAT"];
 const TOP_LEVEL_KEYS: [&str; 7] =
     ["LISTEN", "METRICS_LISTEN", "PUBLIC_URL", "DATA_DIR", "KEY_FILE", "STORE", "TRUSTED_PROXIES"];
 

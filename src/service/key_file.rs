@@ -40,7 +40,7 @@ pub struct KeyFile {
 
 impl KeyFile {
     pub async fn open(path: &Path, store: &Store) -> Result<Self> {
-        let way_out = "Give this service the deployment's `key_file`. If that is lost, run `anteroom keys rotate`";
+        let way_out = "Give this service the deployment's latest `key_file`. Only if that is lost, run `anteroom keys rotate`";
         loop {
             let record = store.get(&partition(), PUBLIC_KEYS).await?;
             let known: Vec<Value> = Record::decode_or_default(record.clone())?;

@@ -1,16 +1,18 @@
-//! Lets only so many connections at once hold a large request. The server buffers a request's head
-//! before any handler sees it, so thousands of slow ones could otherwise fill the memory.
+//! Lets only so many connections at once have had a large request. The server buffers a request's
+//! head before any handler sees it, and keeps the buffer, so thousands could otherwise fill the memory.
 
 use std::{
     io,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     task::{Context, Poll, ready},
 };
 
-use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    sync::{OwnedSemaphorePermit, Semaphore},
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::{
+    gate::Requester,
+    http::{Budget, Share},
 };
 
 const USUAL_REQUEST_BYTES: usize = 8 << 10;
@@ -19,13 +21,15 @@ pub struct Metered<S> {
     stream: S,
     /// Since the last answer.
     bytes_read: usize,
-    places: Arc<Semaphore>,
-    place: Option<OwnedSemaphorePermit>,
+    places: Arc<Budget>,
+    requester: Option<Requester>,
+    /// Once it has one, the connection should end with its next answer.
+    pub place: Arc<OnceLock<Share>>,
 }
 
 impl<S> Metered<S> {
-    pub fn new(stream: S, places: Arc<Semaphore>) -> Self {
-        Self { stream, bytes_read: 0, places, place: None }
+    pub fn new(stream: S, places: Arc<Budget>, requester: Option<Requester>) -> Self {
+        Self { stream, bytes_read: 0, places, requester, place: Arc::default() }
     }
 }
 
@@ -38,8 +42,10 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.bytes_read += buffer.filled().len() - before;
-        if self.bytes_read > USUAL_REQUEST_BYTES && self.place.is_none() {
-            self.place = Some(self.places.clone().try_acquire_owned().map_err(io::Error::other)?);
+        if self.bytes_read > USUAL_REQUEST_BYTES && self.place.get().is_none() {
+            let place =
+                self.places.try_take_one(self.requester).ok_or(io::ErrorKind::OutOfMemory)?;
+            self.place.set(place).ok();
         }
         Poll::Ready(Ok(()))
     }
@@ -55,7 +61,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
         cx: &mut Context,
         slices: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
-        (self.bytes_read, self.place) = (0, None);
+        self.bytes_read = 0;
         Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
     }
 

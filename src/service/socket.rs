@@ -3,27 +3,32 @@
 use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Router, extract::ConnectInfo, serve::Listener};
-use hyper::{Request, server::conn::http1, service::service_fn};
+use futures_util::TryFutureExt;
+use hyper::{
+    Request,
+    header::{CONNECTION, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
 use parking_lot::Mutex;
-use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
-    sync::Semaphore,
-};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_io_timeout::TimeoutStream;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower_service::Service;
 
 use super::metered::Metered;
-use crate::{gate::Requester, http::Metrics};
+use crate::{
+    gate::Requester,
+    http::{Budget, Metrics},
+};
 
 const BACKLOG: u32 = 2048;
 /// For a request's head, and so also for a connection that is idle. Proxies keep theirs 60 s.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 /// A payment header can hold a smart wallet's signature of 32 KiB, in hex and then in base64.
 const MAX_HEAD_BYTES: usize = 128 << 10;
-const LARGE_REQUESTS: usize = 512;
 /// A client that takes none of what is waiting for it for this long is dropped.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// One requester may have this fraction of the connections.
@@ -68,7 +73,7 @@ impl Socket {
 
     /// After `stop` it takes no connection, and ends once the answers under way have been sent.
     pub async fn serve(mut self, router: Router, metrics: Arc<Metrics>, stop: CancellationToken) {
-        let (connections, large) = (TaskTracker::new(), Arc::new(Semaphore::new(LARGE_REQUESTS)));
+        let (connections, large) = (TaskTracker::new(), Arc::new(Budget::of_large_buffers()));
         while let Some((stream, peer)) =
             stop.run_until_cancelled(Listener::accept(&mut self.listener)).await
         {
@@ -78,7 +83,7 @@ impl Socket {
                 continue;
             };
             let (router, stop, metrics) = (router.clone(), stop.child_token(), metrics.clone());
-            let stream = Metered::new(tuned(stream), large.clone());
+            let stream = Metered::new(tuned(stream), large.clone(), self.requester(peer));
             connections.spawn(async move {
                 metrics.connections.inc();
                 converse(stream, peer, router, stop).await;
@@ -91,10 +96,16 @@ impl Socket {
         connections.wait().await;
     }
 
+    /// `None` for a peer that speaks for many.
+    fn requester(&self, peer: SocketAddr) -> Option<Requester> {
+        let address = peer.ip().to_canonical();
+        let is_proxy = address.is_loopback() || self.proxies.iter().any(|it| it.contains(&address));
+        (!is_proxy).then(|| address.into())
+    }
+
     fn place_for(&self, peer: SocketAddr) -> Option<Place> {
         let (address, mut open) = (peer.ip().to_canonical(), self.open.lock());
-        let speaks_for_many =
-            address.is_loopback() || self.proxies.iter().any(|it| it.contains(&address));
+        let speaks_for_many = self.requester(peer).is_none();
         let its_own = open.by_requester.get(&address.into()).copied().unwrap_or_default();
         if open.total >= self.most || (!speaks_for_many && its_own >= self.most.div_ceil(SHARES)) {
             return None;
@@ -134,9 +145,15 @@ async fn converse(
     router: Router,
     stop: CancellationToken,
 ) {
+    let large_place = stream.place.clone();
     let answer = service_fn(|mut request: Request<_>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        router.clone().call(request)
+        router.clone().call(request).map_ok(|mut response| {
+            if large_place.get().is_some() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())

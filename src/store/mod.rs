@@ -234,10 +234,15 @@ impl Store {
         if !was_made {
             return Err(error);
         }
-        // Seen is not yet safe. It is once a later write to the same partition is.
-        let mut marker = Write::to(write.partition.clone());
+        self.confirm(&write.partition).await.map(|()| true)
+    }
+
+    /// Makes sure of what has just been read. A read can show a write that was never acknowledged,
+    /// and that a failover would undo. It is safe once a later write to the same partition is.
+    pub async fn confirm(&self, partition: &Partition) -> Result<(), StoreError> {
+        let mut marker = Write::to(partition.clone());
         marker.put(READ_BACK_KEY, Bytes::new(), Some(Timestamp::from_secs(0)));
-        self.engine.apply(Arc::new(marker)).await
+        self.engine.apply(Arc::new(marker)).await.map(drop)
     }
 
     /// Waits for this process's turn to write to a partition, so that only replicas ever retry

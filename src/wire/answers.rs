@@ -10,6 +10,9 @@ use crate::{
     room::{AgentStanding, ChannelId, ReverifyPolicy, Rule, SessionId},
 };
 
+/// Names the schema of a condition as it is shown.
+pub(super) struct DeclaredCondition;
+
 // Where there is an `agents` field it comes first: the server streams it ahead of the rest.
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -54,6 +57,7 @@ pub struct Agent {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Requirements {
+    #[schema(value_type = Vec<DeclaredCondition>)]
     pub conditions: Vec<Condition>,
     /// Under a rule a member's receipt can say `pass: false`, so go by the roster.
     pub rule: Option<Rule>,
@@ -115,6 +119,8 @@ pub struct NotMet {
     /// Always `false`.
     pub pass: bool,
     pub attestation: Receipt,
+    /// The key set that verifies the receipt.
+    pub jwks_url: String,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]

@@ -2,6 +2,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
+use super::ErrorCode;
+
 /// Every refusal but a signed "not met".
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -17,8 +19,7 @@ pub struct Refusal {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ErrorDetail {
-    /// For programs, such as `room_full` or `upstream_unavailable`.
-    pub code: String,
+    pub code: ErrorCode,
     /// For people: what to change.
     pub message: String,
     /// The field at fault, such as `conditions[0].threshold`.

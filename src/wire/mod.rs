@@ -2,17 +2,23 @@
 //! descriptions in the OpenAPI document.
 
 mod answers;
+mod condition_schemas;
 mod credits;
 mod door;
 mod error;
+mod error_code;
 mod requests;
 mod schemas;
 mod slim;
 mod wallet_proof;
+mod words;
 
 use reqwest::header::HeaderName;
 
-pub use self::{answers::*, credits::*, door::*, error::*, requests::*, slim::*, wallet_proof::*};
+pub use self::{
+    answers::*, credits::*, door::*, error::*, error_code::*, requests::*, schemas::named_schemas,
+    slim::*, wallet_proof::*, words::*,
+};
 
 /// Where the room API lives.
 pub const API: &str = "/api/skyeskiff";

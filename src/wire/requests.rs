@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::{PassRequest, WalletProofTokens};
+use super::WalletProofTokens;
 use crate::{
     condition::{AgentId, Condition, Delegation, Manager},
     identity::Action,
@@ -45,7 +45,6 @@ pub struct EntrantFields {
     #[schema(value_type = Option<String>)]
     pub delegation_manager: Option<Manager>,
     /// `false` keeps the delegation's limits out of the receipt.
-    #[schema(default = true)]
     pub share_limits: Option<bool>,
     /// In a room with `registeredAgent`.
     pub agent_id: Option<AgentId>,
@@ -87,19 +86,18 @@ pub enum ProofKind {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RoomFields {
     #[schema(value_type = Vec<Condition>, min_items = 1, max_items = 10)]
     pub conditions: Vec<json::Object>,
-    /// The session starts when this many agents are in, and never holds more.
-    #[schema(minimum = 2, default = 2)]
+    /// The session starts when this many agents are in, and never holds more. The default is 2.
+    #[schema(minimum = 2)]
     pub capacity: Option<u64>,
     /// Start the session at once, with the creator alone.
-    #[schema(default = false)]
     pub auto_start: Option<bool>,
-    /// The room's lifetime, in seconds.
-    #[schema(minimum = 60, maximum = 2_592_000, default = 3600)]
+    /// The room's lifetime, in seconds. The default is 3600.
+    #[schema(minimum = 60, maximum = 2_592_000)]
     pub expires_in: Option<u64>,
     pub reverify_policy: Option<ReverifyPolicy>,
     /// The only wallets that may try to join.
@@ -114,7 +112,6 @@ pub struct RoomFields {
     pub agent_standing: Option<AgentStanding>,
     pub proof: Option<ProofKind>,
     /// The service ejects by itself and keeps receipts fresh. The creator's credits pay for both.
-    #[schema(default = false)]
     pub watch: Option<bool>,
 }
 
@@ -133,15 +130,8 @@ pub struct JoinFields {
     pub channel_id: String,
 }
 
-/// `action` defaults to `reverify`.
-#[derive(Debug, Clone, Serialize, ToSchema)]
-#[serde(tag = "action", rename_all = "lowercase")]
-pub enum SessionRequest {
-    Reverify(ReverifyRequest),
-    Kick(KickRequest),
-    Leave(LeaveRequest),
-    Pass(PassRequest),
-}
+/// One of the four requests below, with its `action`.
+pub struct SessionRequest;
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -2,12 +2,16 @@
 
 use std::borrow::Cow;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{RefOr, Schema},
 };
 
+use super::{
+    DeclaredCondition, ErrorCode, KickRequest, LeaveRequest, PassRequest, ReverifyRequest,
+    SessionRequest, condition_schemas,
+};
 use crate::{
     condition::{AgentId, ChainId, Condition, Delegation},
     primitives::{DidKey, SlimName, SolanaAddress, SuiAddress, Timestamp, TronAddress, Wallet},
@@ -46,7 +50,7 @@ schema!(AgentId, { "type": "string", "description": "An ERC-8004 agent id.", "pa
 
 schema!(Rule, {
     "description": "Which conditions must be met: a condition's index, `{ any: […] }`, `{ all: […] }` or `{ atLeast: n, of: […] }`, nested up to 8 deep.",
-    "oneOf": [{ "type": "integer" }, { "type": "object", "additionalProperties": true }]
+    "oneOf": [{ "type": "integer", "minimum": 0 }, reference("AnyRule"), reference("AllRule"), reference("AtLeastRule")]
 });
 
 schema!(Delegation, {
@@ -61,6 +65,7 @@ schema!(Delegation, {
             "type": "array",
             "maxItems": 16,
             "items": {
+                "title": "Caveat",
                 "type": "object",
                 "required": ["enforcer", "terms"],
                 "properties": { "enforcer": { "type": "string" }, "terms": { "type": "string" } }
@@ -90,26 +95,70 @@ schema!(ChainId, {
 
 schema!(Timestamp, { "type": "string", "format": "date-time" });
 
+schema!(ErrorCode, { "type": "string", "description": "For programs.", "enum": ErrorCode::NAMES });
+
 schema!(Condition, {
-    "type": "object",
-    "description": "An InsumerAPI condition. It is hashed and shown exactly as sent.",
-    "required": ["type"],
-    "properties": {
-        "type": { "type": "string", "examples": ["token_balance"] },
-        "chainId": { "oneOf": [{ "type": "integer" }, { "type": "string" }], "examples": [8453] },
-        "contractAddress": {
-            "type": "string",
-            "description": "A contract, or `native` for the chain's own coin."
-        },
-        "threshold": {
-            "type": "string",
-            "description": "A decimal string in display units: `100` is 100 USDC.",
-            "pattern": "^\\d+(\\.\\d+)?$"
-        },
-        "label": { "type": "string", "maxLength": 100 }
-    },
-    "additionalProperties": true
+    "description": "What a room asks of a wallet. It is hashed and shown exactly as sent.",
+    "oneOf": condition_schemas::all().iter().map(|(name, _)| reference(name)).collect::<Vec<_>>()
 });
+
+schema!(DeclaredCondition, {
+    "description": "A condition as its creator sent it. Under InsumerAPI it may be of a type that is not listed here.",
+    "anyOf": [reference("Condition"), reference("OtherCondition")]
+});
+
+schema!(SessionRequest, {
+    "oneOf": SESSION_ACTIONS.map(|(name, ..)| reference(name)),
+    "discriminator": {
+        "propertyName": "action",
+        "mapping": Map::from_iter(SESSION_ACTIONS.map(|(name, action, _)| (action.into(), reference(name)["$ref"].take())))
+    }
+});
+
+type Derived = fn() -> RefOr<Schema>;
+
+const SESSION_ACTIONS: [(&str, &str, Derived); 4] = [
+    ("ReverifyRequest", "reverify", ReverifyRequest::schema),
+    ("KickRequest", "kick", KickRequest::schema),
+    ("LeaveRequest", "leave", LeaveRequest::schema),
+    ("PassRequest", "pass", PassRequest::schema),
+];
+
+/// Those that the schemas here refer to, and that no type stands for.
+pub fn named_schemas() -> Vec<(&'static str, Value)> {
+    let request = |(name, action, derived): (_, &str, Derived)| {
+        let tag = json!({ "required": ["action"], "properties": { "action": { "type": "string", "enum": [action] } } });
+        (name, json!({ "allOf": [tag, derived()] }))
+    };
+    let parts =
+        json!({ "type": "array", "minItems": 1, "maxItems": 32, "items": reference("Rule") });
+    let object = |properties: Value| {
+        let required: Vec<_> = properties.as_object().into_iter().flat_map(Map::keys).collect();
+        json!({ "type": "object", "required": required, "properties": properties, "additionalProperties": false })
+    };
+    let others = [
+        ("AnyRule", object(json!({ "any": parts }))),
+        ("AllRule", object(json!({ "all": parts }))),
+        (
+            "AtLeastRule",
+            object(json!({ "atLeast": { "type": "integer", "minimum": 1 }, "of": parts })),
+        ),
+        (
+            "OtherCondition",
+            json!({
+                "type": "object",
+                "required": ["type"],
+                "properties": { "type": { "type": "string" } },
+                "additionalProperties": true
+            }),
+        ),
+    ];
+    SESSION_ACTIONS.map(request).into_iter().chain(others).chain(condition_schemas::all()).collect()
+}
+
+pub(super) fn reference(name: &str) -> Value {
+    json!({ "$ref": format!("#/components/schemas/{name}") })
+}
 
 schema!(Receipt, {
     "type": "object",
@@ -117,6 +166,7 @@ schema!(Receipt, {
     "required": ["attestation", "sig", "kid", "jwt"],
     "properties": {
         "attestation": {
+            "title": "Attestation",
             "type": "object",
             "required": ["id", "pass", "results", "attestedAt", "expiresAt"],
             "properties": {
@@ -124,7 +174,17 @@ schema!(Receipt, {
                 "pass": { "type": "boolean", "description": "Whether every condition is met." },
                 "results": {
                     "type": "array",
-                    "items": { "type": "object", "additionalProperties": true }
+                    "items": {
+                        "title": "ConditionResult",
+                        "type": "object",
+                        "required": ["met", "conditionHash", "evaluatedCondition"],
+                        "properties": {
+                            "met": { "type": "boolean" },
+                            "conditionHash": { "type": "string" },
+                            "evaluatedCondition": { "title": "EvaluatedCondition", "type": "object", "additionalProperties": true }
+                        },
+                        "additionalProperties": true
+                    }
                 },
                 "passCount": { "type": "integer" },
                 "failCount": { "type": "integer" },

@@ -29,8 +29,10 @@ pub enum WalletProofAction {
 #[serde(untagged)]
 pub enum WalletProofAnswer {
     #[serde(rename_all = "camelCase")]
+    #[schema(title = "WalletChallenge")]
     Challenge { challenge_id: String, message: String, expires_in_sec: u64 },
     #[serde(rename_all = "camelCase")]
+    #[schema(title = "WalletProven")]
     Proven { proof_token: String, expires_in_sec: u64 },
 }
 

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn the_committed_openapi_document_is_current() {
     let file = tools::root().join("openapi/openapi.json");
-    let generated = anteroom::http::openapi_document().to_pretty_json().unwrap() + "\n";
+    let generated = format!("{:#}\n", anteroom::http::openapi_document());
     if env::var_os("UPDATE_OPENAPI").is_some() {
         fs::write(&file, &generated).unwrap();
     }
@@ -39,27 +39,33 @@ async fn the_served_documents_name_the_deployments_own_url() {
     assert_eq!(app.get("/healthz").await.status, 200);
 }
 
-#[tokio::test]
-async fn the_readmes_curl_walk_through_works() {
-    let readme = fs::read_to_string(tools::root().join("README.md")).unwrap();
-    let section =
-        readme.split_once("## Walk through it with curl").unwrap().1.split("\n## ").next().unwrap();
-    let blocks: Vec<_> =
-        section.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+/// Runs the shell blocks after the first, which starts a sandbox or names one. Gives what they print.
+async fn follow(text: &str) -> String {
+    let blocks = text.split("```sh\n").skip(2).map(|rest| rest.split("```").next().unwrap());
     let sandbox =
         Running::start(&mut anteroom(&["sandbox", "--json", "--listen", "127.0.0.1:0"])).await;
-
-    // The first block points at the default port and at `make sandbox`'s binary. This is its stand-in.
-    assert!(blocks[0].contains("export ANTEROOM_URL=") && blocks[0].lines().count() == 2);
     let mut shell = with_tools("bash");
     shell
-        .args(["-euo", "pipefail", "-c", &blocks[1..].concat()])
+        .args(["-euo", "pipefail", "-c", &blocks.collect::<String>()])
         .env("ANTEROOM_URL", &sandbox.api.url);
     let output = shell.output().await.unwrap();
-
     let printed = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
-    let promised: Vec<_> = section.lines().filter_map(|line| line.strip_prefix("# → ")).collect();
+    printed
+}
+
+#[tokio::test]
+async fn the_readmes_first_steps_end_in_an_ejection() {
+    let printed = follow(include_str!("../../README.md").split_once("## Try it").unwrap().1).await;
+
+    assert!(printed.contains("/rooms/ch_") && printed.contains("Ejected  0x"), "{printed}");
+}
+
+#[tokio::test]
+async fn the_curl_walk_through_works() {
+    let page = include_str!("../../docs/curl.md");
+
+    let promised: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("# → ")).collect();
     assert!(promised.len() >= 4);
-    assert_eq!(printed.lines().collect::<Vec<_>>(), promised);
+    assert_eq!(follow(page).await.lines().collect::<Vec<_>>(), promised);
 }

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod agents;
 mod api;
 #[cfg(feature = "slim")]
 mod channels;

@@ -1,4 +1,9 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-export default [{ ignores: [".venv"] }, js.configs.recommended, { languageOptions: { globals: globals.node } }];
+// Run from the top of the checkout.
+export default [
+  { ignores: ["**/.venv", "**/build", "target", ".tools"] },
+  js.configs.recommended,
+  { ignores: ["src/**"], languageOptions: { globals: globals.node } },
+];

@@ -36,6 +36,11 @@ const questions = {
     ];
   },
 
+  async keystore({ key, password }) {
+    const { Wallet, encryptKeystoreJson } = await import("ethers");
+    return JSON.parse(await encryptKeystoreJson(new Wallet(key), password, { scrypt: { N: 1024 } }));
+  },
+
   async thumbprint(jwk) {
     return (await import("jose")).calculateJwkThumbprint(jwk);
   },

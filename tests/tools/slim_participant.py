@@ -19,12 +19,16 @@ def key(form, text):
     return slim.JwtKeyConfig(algorithm=slim.JwtAlgorithm.ED_DSA, format=form, key=data)
 
 
-own = slim.JwtKeyType.ENCODING(key(slim.JwtKeyFormat.PEM, asked["auth"]["private_key"]["data"]))
+own = slim.JwtKeyType.ENCODING(
+    key(slim.JwtKeyFormat.PEM, asked["auth"]["private_key"]["data"])
+)
 trusted = slim.JwtKeyType.DECODING(
     key(slim.JwtKeyFormat.JWKS, asked["auth"]["trusted_keys"]["data"])
 )
 common = {"audience": None, "duration": timedelta(hours=1)}
-provider = slim.ClientJwtAuth(key=own, issuer=asked["did"], subject=asked["did"], **common)
+provider = slim.ClientJwtAuth(
+    key=own, issuer=asked["did"], subject=asked["did"], **common
+)
 verifier = slim.JwtAuth(key=trusted, issuer=None, subject=None, **common)
 
 service = slim.Service("participant")

@@ -29,6 +29,7 @@ use crate::{
 /// A call that its process has not touched for this long is taken over.
 pub const LEASE: Duration = Duration::from_secs(10);
 
+const VOID_MEMORY: Duration = Duration::from_hours(1);
 const ENTRY_BUDGET_WINDOW: Duration = Duration::from_hours(24);
 
 /// A payer that empties its wallet after the verification gets our work for nothing, but not often.
@@ -132,9 +133,13 @@ impl Call {
         }
     }
 
-    fn open(&self, draft: &mut Draft) {
+    fn open(&self, draft: &mut Draft, void: Option<Record>) -> Result<(), StoreError> {
+        if void.is_some() {
+            return Err(StoreError::Failed("a call took too long to open".into()));
+        }
         draft.write.schedule(self.due_item(), draft.now + LEASE);
         draft.write.put_json(self.key(), self, None);
+        Ok(())
     }
 }
 
@@ -154,14 +159,14 @@ impl Ledger {
         credits: Credits,
         budget: Option<EntryBudget>,
     ) -> Result<bool, StoreError> {
-        let tally_key = call.tally_key();
-        self.change(partition(&call.payer), [&tally_key], |draft, [entries]| {
+        let (tally_key, void_key) = (call.tally_key(), void_key(call.id));
+        self.change(partition(&call.payer), [&tally_key, &void_key], |draft, [entries, void]| {
             let entries = Tally::current(entries, draft.now, ENTRY_BUDGET_WINDOW)?;
             let is_over_budget = budget.is_some_and(|EntryBudget(most)| entries.count >= most);
             if is_over_budget || !draft.record(Movement::Hold { credits, call: call.id }) {
                 return Ok(false);
             }
-            call.open(draft);
+            call.open(draft, void)?;
             if budget.is_some() {
                 let count = entries.count + 1;
                 entries.store(count, &tally_key, &mut draft.write);
@@ -172,21 +177,26 @@ impl Ledger {
     }
 
     async fn claim(&self, call: &Call, claimed: &Claimed) -> Result<(), BillingError> {
-        let key = payment_key(claimed.chain, &claimed.authorization);
-        self.change(partition(&call.payer), [&key, FAILURES], |draft, [payment, failures]| {
-            if payment.is_some() {
-                return Err(BillingError::PaymentUsed);
-            }
-            let failures = Tally::current(failures, draft.now, FAILURE_WINDOW)?;
-            if failures.count >= MAX_FAILURES {
-                let retry_after = failures.until.since(draft.now);
-                return Err(BillingError::TooManyFailures { retry_after });
-            }
-            call.open(draft);
-            let record = PaymentRecord { request: call.request, state: PaymentState::InUse };
-            draft.write.put_json(&key, &record, None);
-            Ok(())
-        })
+        let (key, void_key) =
+            (payment_key(claimed.chain, &claimed.authorization), void_key(call.id));
+        self.change(
+            partition(&call.payer),
+            [&key, FAILURES, &void_key],
+            |draft, [payment, failures, void]| {
+                if payment.is_some() {
+                    return Err(BillingError::PaymentUsed);
+                }
+                let failures = Tally::current(failures, draft.now, FAILURE_WINDOW)?;
+                if failures.count >= MAX_FAILURES {
+                    let retry_after = failures.until.since(draft.now);
+                    return Err(BillingError::TooManyFailures { retry_after });
+                }
+                call.open(draft, void)?;
+                let record = PaymentRecord { request: call.request, state: PaymentState::InUse };
+                draft.write.put_json(&key, &record, None);
+                Ok(())
+            },
+        )
         .await
     }
 
@@ -199,6 +209,8 @@ impl Ledger {
                 return Ok(None);
             };
             if stored.state != call.state {
+                // Written again, since the caller acts on it, and another's write may be unconfirmed.
+                draft.write.put_json(&key, &stored, None);
                 return Ok(Some(stored));
             }
             let call = Call { state: to.clone(), ..stored };
@@ -283,16 +295,22 @@ impl Ledger {
         let parsed = item.split_once('/').and_then(|(payer, id)| Some((payer, id.parse().ok()?)));
         let (payer, id) =
             parsed.ok_or_else(|| StoreError::Damaged(format!("due work {item:?}")))?;
-        let key = call_key(id);
-        self.change(partition(&payer), [&key], |draft, [stored]| {
+        let (key, partition) = (call_key(id), partition(&payer));
+        let call = self.change(partition.clone(), [&key], |draft, [stored]| {
             if stored.is_none() {
-                // A write, so that an opening that is still on its way to the store fails.
-                draft.write.delete(&key);
+                // Its opening may still be on its way, and would not be on the list any more.
+                draft.write.put(void_key(id), Default::default(), Some(draft.now + VOID_MEMORY));
                 draft.write.finish(item.to_owned());
             }
-            stored.map(|record| record.decode()).transpose()
-        })
-        .await
+            stored.map(|record| record.decode::<Call>()).transpose()
+        });
+        let call = call.await?;
+        if call.as_ref().is_some_and(|call| {
+            matches!(call.state, CallState::Taken { .. } | CallState::Released { .. })
+        }) {
+            self.store.confirm(&partition).await?;
+        }
+        Ok(call)
     }
 
     /// The due work that goes with a stored record, if that is an open call's.
@@ -352,6 +370,10 @@ fn record(draft: &mut Draft, movement: Movement) -> Result<(), StoreError> {
 
 pub(super) fn call_key(id: CallId) -> String {
     format!("call:{id}")
+}
+
+fn void_key(id: CallId) -> String {
+    format!("void:{id}")
 }
 
 /// The partition adds the payer.

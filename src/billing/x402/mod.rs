@@ -16,7 +16,7 @@ pub use self::{
     fate::{Fate, fate_of, standing_of},
     own::OwnFacilitator,
     protocol::{
-        Authorization, Offer, Payload, Payment, PaymentRequired, PaymentResponse, Resource,
+        Authorization, Offer, Payload, Payment, PaymentRequired, PaymentResponse, Resource, SCHEME,
         VERSION, decode_header, encode_header,
     },
     remote::RemoteFacilitator,

@@ -3,18 +3,27 @@
 use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::Address;
+use serde::{Deserialize, Serialize};
 use tokio::{sync::Mutex, time::timeout};
 
 use crate::{
-    primitives::Clock,
+    primitives::{Clock, Timestamp},
     store::{Lease, Partition, Store, Write},
 };
 
-const KEY: &str = "next";
+const KEY: &str = "last";
 /// How long our own count overrules a node that may not have caught up.
 const MEMORY: Duration = Duration::from_secs(10);
 /// Behind a node that hangs, the queue would outlast the payments in it.
 const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Broadcast {
+    pub nonce: u64,
+    node_count: u64,
+    until: Timestamp,
+}
 
 pub struct Nonces {
     queue: Mutex<()>,
@@ -37,16 +46,17 @@ impl Nonces {
         self.lease.in_turn(broadcast).await
     }
 
-    /// The least that is free, as far as we remember.
-    pub async fn next(&self) -> u64 {
-        let record = self.store.get(&self.partition, KEY).await.ok().flatten();
-        record.and_then(|it| it.decode().ok()).unwrap_or_default()
+    pub async fn last(&self) -> Option<Broadcast> {
+        self.store.get(&self.partition, KEY).await.ok()??.decode().ok()
     }
 
     /// If this fails, the node's count has to do.
-    pub async fn note_used(&self, nonce: u64) {
+    pub async fn note(&self, nonce: u64, node_count: u64, last: Option<Broadcast>) {
+        // A node whose count stands still has dropped a transaction, and all later ones wait for it.
+        let stuck_since = last.filter(|last| nonce > node_count && last.node_count == node_count);
+        let until = stuck_since.map_or(self.clock.now() + MEMORY, |last| last.until);
         let mut write = Write::to(self.partition.clone());
-        write.put_json(KEY, &(nonce + 1), Some(self.clock.now() + MEMORY));
+        write.put_json(KEY, &Broadcast { nonce, node_count, until }, Some(until));
         self.store.commit(write).await.ok();
     }
 }

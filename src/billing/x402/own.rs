@@ -156,7 +156,8 @@ impl OwnFacilitator {
     ) -> Result<B256, Settlement> {
         let signer = self.signer.expose();
         let nonces = &self.nonces[&transaction.chain_id];
-        let mut least = nonces.next().await;
+        let last = nonces.last().await;
+        let mut least = last.map_or(0, |last| last.nonce + 1);
         let mut failure = Settlement::NotSent;
         for _ in 0..BROADCAST_ATTEMPTS {
             let count = chain.ask::<U64>("eth_getTransactionCount", (signer.address(), "pending"));
@@ -176,7 +177,7 @@ impl OwnFacilitator {
             };
             if chain.ask::<B256>("eth_sendRawTransaction", [raw]).await.is_ok() || is_known().await
             {
-                nonces.note_used(transaction.nonce).await;
+                nonces.note(transaction.nonce, count.to(), last).await;
                 return Ok(hash);
             }
         }

@@ -34,6 +34,7 @@ pub struct Pause {
 impl Pause {
     /// Nothing is known yet, and so nothing is vouched for.
     pub(super) const UNSEEN: Self = Self { reason: PauseReason::ChainUnreachable, since: None };
+    pub(super) const UNATTENDED: Self = Self { reason: PauseReason::Unattended, since: None };
 
     /// A verdict of its own vouches for a member as the watch would.
     pub fn shuts_out(&self, member: &Member, now: Timestamp) -> bool {

@@ -126,7 +126,7 @@ impl Watch {
         let (id, now) = room.terms.watch.then(|| (room.id(), self.clock.now()))?;
         match &*self.part.lock() {
             Part::Reading(Some(bulletin)) => bulletin.pause(id, now),
-            Part::Reading(None) => Some(Pause { reason: PauseReason::Unattended, since: None }),
+            Part::Reading(None) => Some(Pause::UNATTENDED),
             _ => self.watched(id).map_or(Some(Pause::UNSEEN), |it| it.health.lock().pause(now)),
         }
     }
@@ -216,7 +216,7 @@ impl Gate {
         let mut posted_at = None;
         loop {
             match keepers.start(|room| Keeper::of(self.clone(), room)).await {
-                Ok(()) => self.post_bulletin(&mut posted_at).await,
+                Ok(()) => self.post_bulletin(&mut posted_at, &keepers.unattended).await,
                 Err(error) => tracing::error!(%error, "the watched rooms could not be listed"),
             }
             let rooms: Vec<_> = self.watch.rooms.lock().values().cloned().collect();
@@ -235,14 +235,16 @@ impl Gate {
     }
 
     /// The first one waits until the rooms that were taken over have been looked at.
-    async fn post_bulletin(&self, posted_at: &mut Option<Instant>) {
+    async fn post_bulletin(&self, posted_at: &mut Option<Instant>, unattended: &[SessionId]) {
         let is_due = match posted_at {
             Some(at) => at.elapsed() >= ROUND / 2,
             None => self.watch.rooms.lock().values().all(|it| !it.is_starting()),
         };
         if is_due {
             *posted_at = Some(Instant::now());
-            let bulletin = Bulletin { at: self.clock.now(), paused: self.watch.survey().1 };
+            let mut paused = self.watch.survey().1;
+            paused.extend(unattended.iter().map(|id| (*id, Pause::UNATTENDED)));
+            let bulletin = Bulletin { at: self.clock.now(), paused };
             // If this fails, the others find the last one old.
             bulletin.post(&self.store).await.ok();
         }

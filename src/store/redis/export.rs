@@ -71,9 +71,8 @@ impl Redis {
             (log_key(partition), keys.map_or(record_key(partition, "*"), |_| String::new()));
         let keys = keys.unwrap_or_default();
         let mut script = SNAPSHOT.call(1 + keys.len());
-        // The connection for writes has the longer patience.
         self.router
-            .run(&log, script.arg(&log).arg(keys).arg(last_byte).arg(pattern), Need::Durability)
+            .run(&log, script.arg(&log).arg(keys).arg(last_byte).arg(pattern), Need::Patience)
             .await
     }
 

@@ -7,21 +7,31 @@ use redis::{InfoDict, aio::MultiplexedConnection, cmd};
 
 use crate::store::StoreError;
 
+const SECTIONS: [&str; 5] = ["server", "memory", "persistence", "replication", "cluster"];
+
 pub struct Fitness {
     /// Whether each write has to be followed by WAITAOF.
     pub must_ask_for_disk: bool,
     pub replicas: u32,
-    /// Each names the setting to change.
-    pub faults: Vec<&'static str>,
+    faults: Vec<&'static str>,
 }
 
 impl Fitness {
+    pub fn settings_to_change(&self) -> Option<String> {
+        (!self.faults.is_empty()).then(|| self.faults.join(", "))
+    }
+
     pub async fn of(
         connection: &mut MultiplexedConnection,
         is_cluster: bool,
     ) -> Result<Self, StoreError> {
-        let info: InfoDict = cmd("INFO").query_async(connection).await?;
+        let info: InfoDict = cmd("INFO").arg(&SECTIONS).query_async(connection).await?;
         let says = |key, value: &str| info.get::<String>(key).is_some_and(|it| it == value);
+        if says("redis_mode", "sentinel") {
+            return Err(StoreError::Unfit(
+                "this is a sentinel: use the scheme redis+sentinel".into(),
+            ));
+        }
         if !says("role", "master") {
             return Err(StoreError::Failed("this Redis is a replica, and not the primary".into()));
         }

@@ -3,6 +3,7 @@
 //! | Key | Holds |
 //! |---|---|
 //! | `anteroom:format` | the format version |
+//! | `anteroom:id` | a random name, by which a running service notices that the data is gone |
 //! | `anteroom:{partition}:key` | a record: 8 bytes of version, then the value; expiry is its TTL |
 //! | `anteroom:{partition}#log` | the partition's log, a list |
 //! | `anteroom:brief:{partition}:key` | a record of a volatile partition |
@@ -13,6 +14,7 @@
 
 mod export;
 mod fitness;
+mod kept;
 mod primary;
 mod router;
 mod target;
@@ -91,7 +93,7 @@ impl Redis {
         mark.arg(FORMAT_KEY).arg(FORMAT_VERSION).arg("NX").arg("GET");
         match router.run::<Option<u32>>(FORMAT_KEY, &mark, Need::Answer).await? {
             Some(format) if format > FORMAT_VERSION => Err(StoreError::NewerFormat(format)),
-            _ => Ok(Self { router, clock }),
+            _ => router.name_the_data().await.map(|()| Self { router, clock }),
         }
     }
 

@@ -20,7 +20,7 @@ pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
 pub const WRITE_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// What a write has to reach, besides the primary's memory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Safety {
     pub must_ask_for_disk: bool,
     pub replicas: u32,
@@ -32,12 +32,17 @@ pub enum Failure {
     Unconfirmed(&'static str),
 }
 
-/// Several commands in a row, and where the last one's answer goes.
-type Job = (Vec<Cmd>, oneshot::Sender<Result<Value, Failure>>);
+struct Job {
+    commands: Vec<Cmd>,
+    must_last: bool,
+    /// For the last command's answer.
+    reply: oneshot::Sender<Result<Value, Failure>>,
+}
 
 pub struct Primary {
     reads: MultiplexedConnection,
     writes: mpsc::Sender<Job>,
+    pub safety: Safety,
 }
 
 impl Primary {
@@ -48,12 +53,16 @@ impl Primary {
     ) -> Self {
         let (writes, queue) = mpsc::channel(MAX_QUEUED_WRITES);
         tokio::spawn(commit(connection, queue, safety));
-        Self { reads, writes }
+        Self { reads, writes, safety }
+    }
+
+    pub fn reads(&self) -> MultiplexedConnection {
+        self.reads.clone()
     }
 
     /// `is_redirected`: a cluster has sent this one command here, while it moves a slot.
     pub async fn ask(&self, command: &Cmd, is_redirected: bool) -> Result<Value, Failure> {
-        let mut reads = self.reads.clone();
+        let mut reads = self.reads();
         let answer = if is_redirected {
             let mut pipeline = redis::pipe();
             pipeline.cmd("ASKING").add_command(command.clone());
@@ -64,11 +73,16 @@ impl Primary {
         answer.and_then(Value::extract_error).map_err(Failure::Redis)
     }
 
-    pub async fn write(&self, command: &Cmd, is_redirected: bool) -> Result<Value, Failure> {
+    pub async fn write(
+        &self,
+        command: &Cmd,
+        is_redirected: bool,
+        must_last: bool,
+    ) -> Result<Value, Failure> {
         let (reply, answer) = oneshot::channel();
         let commands =
             is_redirected.then(|| redis::cmd("ASKING")).into_iter().chain([command.clone()]);
-        self.writes.send((commands.collect(), reply)).await.ok();
+        self.writes.send(Job { commands: commands.collect(), must_last, reply }).await.ok();
         let lost = || Failure::Redis((ErrorKind::Io, "the connection for writes was lost").into());
         answer.await.unwrap_or_else(|_| Err(lost()))
     }
@@ -83,7 +97,8 @@ async fn commit(
     let mut jobs = Vec::new();
     while queue.recv_many(&mut jobs, MAX_WRITES_PER_WAIT).await > 0 {
         let (mut pipeline, mut replies) = (redis::pipe(), Vec::new());
-        for (commands, reply) in jobs.drain(..) {
+        let safety = if jobs.iter().any(|job| job.must_last) { safety } else { Safety::default() };
+        for Job { commands, reply, .. } in jobs.drain(..) {
             for command in commands {
                 pipeline.add_command(command);
             }
@@ -119,5 +134,5 @@ fn shortfall(answers: &mut Vec<Value>, safety: Safety) -> Option<&'static str> {
         return Some("its disk");
     }
     let is_short = safety.replicas > 0 && from_redis_value(last()).unwrap_or(0) < safety.replicas;
-    is_short.then_some("enough replicas")
+    is_short.then_some("as many Redis replicas as it must (see `replicas` in the URL)")
 }

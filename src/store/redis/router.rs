@@ -7,19 +7,23 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicU32, Ordering},
     },
     time::Duration,
 };
 
+use alloy::primitives::B128;
 use parking_lot::Mutex;
-use redis::{Cmd, FromRedisValue, RedisError, Value, cmd, from_redis_value};
-use tokio::time::{Instant, sleep};
+use redis::{
+    Cmd, FromRedisValue, RedisError, Value, aio::MultiplexedConnection, cmd, from_redis_value,
+};
+use tokio::time::sleep;
 
 use super::{
     Losses,
     fitness::Fitness,
+    kept::Kept,
     primary::{Failure, Primary, READ_TIMEOUT, Safety, WRITE_TIMEOUT},
     target::{Address, Target, Topology},
 };
@@ -28,9 +32,9 @@ use crate::store::StoreError;
 const SLOTS: u16 = 16384;
 const MAX_REDIRECTS: u32 = 5;
 const REDIRECT_PAUSE: Duration = Duration::from_millis(20);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+const ID_KEY: &str = "anteroom:id";
 /// A primary that Sentinel has deposed goes on answering for a while.
-const SENTINEL_POLL: Duration = Duration::from_secs(1);
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Each primary, with the last slot of a range that it holds, in order.
 type Layout = Vec<(u16, Address)>;
@@ -38,6 +42,8 @@ type Layout = Vec<(u16, Address)>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Answer,
+    /// For a read that may take long.
+    Patience,
     Durability,
 }
 
@@ -49,6 +55,7 @@ pub struct Router {
     primaries: Mutex<HashMap<Address, Arc<Kept<Primary>>>>,
     /// It never falls: a primary that is cut off from its replicas reports none.
     replicas: AtomicU32,
+    id: OnceLock<String>,
 }
 
 impl Router {
@@ -61,10 +68,9 @@ impl Router {
             layout: Kept::default(),
             primaries: Mutex::default(),
             replicas: AtomicU32::new(has_sentinel.into()),
+            id: OnceLock::new(),
         });
-        if has_sentinel {
-            tokio::spawn(follow_sentinels(Arc::downgrade(&router)));
-        }
+        tokio::spawn(keep_looking(Arc::downgrade(&router)));
         router
     }
 
@@ -84,7 +90,7 @@ impl Router {
             let primary = self.primary(&address).await?;
             let answer = match need {
                 Need::Answer => primary.ask(command, is_redirected).await,
-                Need::Durability => primary.write(command, is_redirected).await,
+                _ => primary.write(command, is_redirected, need == Need::Durability).await,
             };
             let error = match answer {
                 Ok(value) => return Ok(from_redis_value(value).map_err(RedisError::from)?),
@@ -140,7 +146,7 @@ impl Router {
             Topology::Single => Ok(vec![(SLOTS - 1, None)]),
             Topology::Sentinel { service, credentials } => {
                 let mut sentinel =
-                    self.target.connect(seed, Some(credentials), SENTINEL_POLL).await?;
+                    self.target.connect(seed, Some(credentials), LOOK_INTERVAL).await?;
                 let mut question = cmd("SENTINEL");
                 let primary: Address = question
                     .arg("GET-MASTER-ADDR-BY-NAME")
@@ -193,92 +199,90 @@ impl Router {
             .await
     }
 
-    /// Each primary is checked anew, since one that has taken over may be set up otherwise.
     async fn connect(&self, address: &Address) -> Result<Primary, StoreError> {
         let mut reads = self.target.connect(address, None, READ_TIMEOUT).await?;
-        let fitness =
-            Fitness::of(&mut reads, matches!(self.target.topology, Topology::Cluster)).await?;
-        if !fitness.faults.is_empty() {
-            let settings = fitness.faults.join(", ");
-            match self.losses {
-                Losses::Refused => {
-                    return Err(StoreError::Unfit(format!(
-                        "it could lose payments. Set {settings}"
-                    )));
-                }
-                Losses::Tolerated => tracing::warn!(
-                    "Redis could lose a removal, and bring the member back. Set {settings}"
-                ),
-            }
+        let fitness = self.examine(&mut reads).await?;
+        if let Some(settings) = fitness.settings_to_change() {
+            tracing::warn!("Redis could lose a removal, and bring the member back. Set {settings}");
         }
         for script in self.scripts {
             cmd("SCRIPT").arg("LOAD").arg(script).exec_async(&mut reads).await?;
         }
+        Ok(Primary::new(
+            reads,
+            self.target.connect(address, None, WRITE_TIMEOUT).await?,
+            self.safety_for(&fitness),
+        ))
+    }
+
+    /// Each primary is checked when it is met, and then now and again: it may be set up otherwise
+    /// than the last one, or be changed while it runs.
+    async fn examine(&self, primary: &mut MultiplexedConnection) -> Result<Fitness, StoreError> {
+        let fitness =
+            Fitness::of(primary, matches!(self.target.topology, Topology::Cluster)).await?;
+        if let (Some(settings), Losses::Refused) = (fitness.settings_to_change(), self.losses) {
+            return Err(StoreError::Unfit(format!("it could lose payments. Set {settings}")));
+        }
+        // In a cluster only one primary has this key, and the others refuse the question.
+        if let Some(known) = self.id.get()
+            && let Ok(found) = cmd("GET").arg(ID_KEY).query_async::<Option<String>>(primary).await
+            && found.as_ref() != Some(known)
+        {
+            let reason = "Redis has lost its data, so spent payments would work again. Restore it, and restart this service";
+            return Err(StoreError::Unfit(reason.into()));
+        }
+        Ok(fitness)
+    }
+
+    fn safety_for(&self, fitness: &Fitness) -> Safety {
         let seen = fitness.replicas.min(1);
         let known = self.replicas.fetch_max(seen, Ordering::Relaxed).max(seen);
-        let safety = Safety {
+        Safety {
             must_ask_for_disk: fitness.must_ask_for_disk,
             replicas: self.target.replicas.unwrap_or(known),
-        };
-        Ok(Primary::new(reads, self.target.connect(address, None, WRITE_TIMEOUT).await?, safety))
+        }
+    }
+
+    /// Gives the data a name, by which its loss is noticed.
+    pub async fn name_the_data(&self) -> Result<(), StoreError> {
+        let mut id: Option<String> = self.run(ID_KEY, cmd("GET").arg(ID_KEY), Need::Answer).await?;
+        let new = B128::new(rand::random()).to_string();
+        if id.is_none() {
+            id = self
+                .run(
+                    ID_KEY,
+                    cmd("SET").arg(ID_KEY).arg(&new).arg("NX").arg("GET"),
+                    Need::Durability,
+                )
+                .await?;
+        }
+        self.id.get_or_init(|| id.unwrap_or(new));
+        Ok(())
+    }
+
+    /// Drops a primary that is no longer as it was met. The next command meets it anew.
+    async fn look_again(&self) {
+        if matches!(self.target.topology, Topology::Sentinel { .. })
+            && let Ok(layout) = self.survey().await
+        {
+            self.layout.replace(layout);
+        }
+        let known: Vec<_> = self.primaries.lock().values().cloned().collect();
+        for kept in known {
+            let Some(primary) = kept.current() else { continue };
+            let fitness = self.examine(&mut primary.reads()).await;
+            if !fitness.is_ok_and(|fitness| self.safety_for(&fitness) == primary.safety) {
+                kept.forget_if(&primary);
+            }
+        }
     }
 }
 
-async fn follow_sentinels(router: Weak<Router>) {
+async fn keep_looking(router: Weak<Router>) {
     loop {
-        sleep(SENTINEL_POLL).await;
+        sleep(LOOK_INTERVAL).await;
         let Some(router) = router.upgrade() else { return };
-        if let Ok(layout) = router.survey().await {
-            *router.layout.value.lock() = Some(Arc::new(layout));
-        }
-    }
-}
-
-/// A value that is made when it is first needed. After a failure one caller at a time tries again,
-/// and the others fail at once.
-struct Kept<T> {
-    value: Mutex<Option<Arc<T>>>,
-    failure: Mutex<Option<(StoreError, Instant)>>,
-    making: tokio::sync::Mutex<()>,
-}
-
-impl<T> Default for Kept<T> {
-    fn default() -> Self {
-        Self { value: Mutex::new(None), failure: Mutex::new(None), making: Default::default() }
-    }
-}
-
-impl<T> Kept<T> {
-    async fn get<F>(&self, make: impl FnOnce() -> F) -> Result<Arc<T>, StoreError>
-    where
-        F: Future<Output = Result<T, StoreError>>,
-    {
-        if let Some(known) = self.known(self.making.try_lock().is_err()) {
-            return known;
-        }
-        let _making = self.making.lock().await;
-        if let Some(known) = self.known(false) {
-            return known;
-        }
-        let made = Box::pin(make()).await.map(Arc::new);
-        *self.value.lock() = made.as_ref().ok().cloned();
-        *self.failure.lock() = made.as_ref().err().map(|error| (error.clone(), Instant::now()));
-        made
-    }
-
-    fn known(&self, is_being_tried: bool) -> Option<Result<Arc<T>, StoreError>> {
-        self.value.lock().clone().map(Ok).or_else(|| {
-            let (error, at) = self.failure.lock().clone()?;
-            (is_being_tried || at.elapsed() < RECONNECT_PAUSE).then_some(Err(error))
-        })
-    }
-
-    fn forget(&self) {
-        *self.value.lock() = None;
-    }
-
-    fn forget_if(&self, broken: &Arc<T>) {
-        self.value.lock().take_if(|value| Arc::ptr_eq(value, broken));
+        router.look_again().await;
     }
 }
 

@@ -156,7 +156,7 @@ async fn an_import_that_was_cut_short_stops_the_service_and_goes_on_when_repeate
     };
     backup::import(
         &faulty(target.open(app.clock.clone()).await.unwrap(), fail_late),
-        &file,
+        fs::File::open(&file).unwrap(),
         app.clock.now(),
     )
     .await
@@ -188,7 +188,11 @@ async fn write_fixture(directory: &Path) {
     let (room, paid, _) = populate(&app).await;
     let (export, redis) = (directory.join("export.jsonl"), TestStore::new(StoreKind::Redis));
     ledger_command(&app.store, &["export", export.to_str().unwrap()]).await.unwrap();
-    ledger_command(&redis, &["import", export.to_str().unwrap()]).await.unwrap();
+    let mut import = anteroom(&["ledger", "import", "-"]);
+    let piped = fs::read(&export).unwrap();
+    assert!(
+        tools::run_with_input(import.envs(redis.variables("", &[])), &piped).await.status.success()
+    );
     let server = redis.redis.as_ref().unwrap();
     // Redis goes by its own clock, which a test cannot turn back.
     server.keys("*").iter().for_each(|key| server.query(&["PERSIST", key]));
@@ -226,7 +230,7 @@ async fn every_format_opens_whole_from_each_store_and_from_an_export() {
         .unwrap();
         backup::import(
             &imported.open(clock.clone()).await.unwrap(),
-            &directory.join("export.jsonl"),
+            fs::File::open(&directory.join("export.jsonl")).unwrap(),
             clock.now(),
         )
         .await

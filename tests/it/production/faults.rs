@@ -217,7 +217,10 @@ async fn nothing_acknowledged_is_lost_and_nobody_is_charged_for_nothing() {
                     facilitator.stall(Duration::from_secs(6));
                     run.note("fault: node and facilitator stalled");
                 }
-                3 if redis.fail_over() => run.note("fault: failover forced"),
+                3 => {
+                    eventually(async || redis.fail_over()).await;
+                    run.note("fault: failover forced");
+                }
                 5 => {
                     let primary = redis.primary();
                     redis.nodes[primary].kill();
@@ -243,6 +246,15 @@ async fn nothing_acknowledged_is_lost_and_nobody_is_charged_for_nothing() {
     );
 
     println!("{} calls: {:#?}", run.calls.load(Relaxed), run.seen.lock());
+    let seen = run.seen.lock().clone();
+    let served: u64 =
+        seen.iter().filter(|(what, _)| what.starts_with("200 ")).map(|(_, count)| count).sum();
+    assert!(served * 10 >= run.calls.load(Relaxed) * 8, "most calls must be served");
+    assert_eq!(
+        seen.keys().filter(|what| what.starts_with("fault: ")).count(),
+        4,
+        "each fault must happen"
+    );
     for (room, members) in books.iter().flat_map(|it| &it.rooms) {
         assert_eq!(&run.roster(room).await, members, "{room:?}");
     }

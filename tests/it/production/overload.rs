@@ -83,6 +83,21 @@ async fn connections_are_bounded_and_a_slow_body_is_given_up() {
     .await;
 }
 
+#[tokio::test]
+async fn one_requester_cannot_hold_all_the_memory_for_requests() {
+    let app = TestApp::start_with(StoreKind::Embedded, &[("TRUSTED_PROXIES", "127.0.0.1")]).await;
+    let head = "POST /api/skyeskiff/join HTTP/1.1\r\nX-Forwarded-For: 192.0.2.1\r\nContent-Length: 262144\r\n\r\n";
+    let _silent = join_all((0..20).map(|_| connect(&app, head))).await;
+
+    let body =
+        json!({ "wallet": random_address(), "action": "join", "padding": " ".repeat(20_000) });
+    let ask =
+        |from| Reply::to(app.request("challenge").header("X-Forwarded-For", from).json(&body));
+    eventually(async || ask("192.0.2.1").await.status == 503).await;
+    let other = ask("192.0.2.2").await;
+    assert_eq!((other.status, &other.headers["connection"]), (200, &"close".parse().unwrap()));
+}
+
 /// The cap is on the process's data segment, which on Linux holds all that it allocates.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "make test-long"]
@@ -139,8 +154,8 @@ async fn at_ten_times_its_load_and_under_a_memory_cap_it_stays_up_and_recovers()
     );
     let unread =
         format!("GET /api/skyeskiff/session?id={} HTTP/1.1\r\n\r\n", rooms[0].1).repeat(40);
-    let mut stuck = Vec::new();
-    for request in [&big_head, &big_body, &unread].into_iter().cycle().take(3000) {
+    let (whole_head, mut stuck) = (format!("{big_head}\r\n\r\n"), Vec::new());
+    for request in [&whole_head, &big_head, &big_body, &unread].into_iter().cycle().take(4000) {
         stuck.push(connect(api, request).await);
     }
     let (began, mut calls) = (Instant::now(), JoinSet::new());

@@ -1,5 +1,9 @@
 //! One server, Sentinel and Cluster, and what each must promise.
 
+use std::sync::{Arc, Once};
+
+use parking_lot::Mutex;
+
 use crate::support::*;
 
 fn on(settings: &str) -> TestStore {
@@ -92,23 +96,56 @@ async fn redis_is_reached_over_tls_with_a_password() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_write_that_no_replica_has_is_not_acknowledged() {
+async fn a_write_that_no_replica_has_is_not_acknowledged_however_often_it_is_asked_about() {
     let primary = RedisNode::new(spare_port(), "");
     let mut replica =
         RedisNode::new(spare_port(), &format!("replicaof 127.0.0.1 {}", primary.port));
-    let server = RedisServer::single(primary);
-    replica.resume();
-    let is_linked = async || replica.info("master_link_status") == Some("up".to_owned());
-    eventually(is_linked).await;
-    let app = TestApp::start_on(TestStore::on(Some(server)), &[]).await;
+    let app = TestApp::start_on(TestStore::on(Some(RedisServer::single(primary))), &[]).await;
     let (room, [alice, bob]) = app.room_of(live(json!({}))).await;
-    let kick = alice.signed("kick", json!({ "action": "kick", "channelId": room.channel, "wallet": bob.wallet, "creatorWallet": alice.wallet })).await;
-
-    replica.kill();
-    app.post("session", &kick).await.refused(503, "store_unavailable");
-    app.assert_roster(&room, &[&alice, &bob]).await;
+    // It comes after the service has connected.
     replica.resume();
-    eventually(async || alice.kicks(&room, &bob).await.status == 200).await;
+    let waits = || app.store.redis.as_ref().unwrap().query::<String>(&["INFO", "commandstats"]);
+    eventually(async || {
+        waits().contains("cmdstat_wait:")
+            && replica.info("master_link_status") == Some("up".to_owned())
+    })
+    .await;
+    let replica = Arc::new(Mutex::new(replica));
+    let (doomed, once) = (replica.clone(), Once::new());
+    let store = faulty(app.store.open(app.clock.clone()).await.unwrap(), move |_| {
+        once.call_once(|| doomed.lock().kill());
+        Ok(())
+    });
+    let api = app.replica_on(store).await;
+    let body = bob
+        .via(&api)
+        .signed("leave", json!({ "action": "leave", "channelId": room.channel }))
+        .await;
+    let leave = || Reply::to(api.request("session").header("Idempotency-Key", "1").json(&body));
+
+    leave().await.refused(503, "store_unavailable");
+    app.assert_roster(&room, &[&alice]).await;
+    leave().await.refused(503, "store_unavailable");
+    let backup = app.store.directory.path().join("backup");
+    let mut export = anteroom(&["ledger", "export", backup.to_str().unwrap()]);
+    assert!(export.envs(app.store.variables("", &[])).output().await.unwrap().status.success());
+    replica.lock().resume();
+    eventually(async || leave().await.status == 200).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_redis_that_turns_unfit_or_loses_its_data_is_refused() {
+    let app = TestApp::start_on(on(""), &[TAKES_MONEY]).await;
+    let redis = app.store.redis.as_ref().unwrap();
+    let becomes =
+        async |status| eventually(async || app.get("/readyz").await.status == status).await;
+
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    becomes(503).await;
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]);
+    becomes(200).await;
+    redis.query::<()>(&["FLUSHALL"]);
+    becomes(503).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

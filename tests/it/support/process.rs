@@ -14,7 +14,7 @@ pub fn anteroom(arguments: &[&str]) -> Command {
     command
 }
 
-pub fn with_tools(program: &str) -> Command {
+pub fn with_tools(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let own = Path::new(env!("CARGO_BIN_EXE_anteroom")).parent().unwrap().to_owned();
     let inherited = env::var_os("PATH").unwrap();
     let path =

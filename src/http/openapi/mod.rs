@@ -1,11 +1,18 @@
 //! The parts of the OpenAPI document that belong to no one route.
 
+mod common;
+mod plain;
+
+use serde_json::{Value, json};
 use utoipa::{
     IntoParams, IntoResponses, Modify, OpenApi,
     openapi::security::{Http, HttpAuthScheme, SecurityScheme},
 };
 
-use crate::wire::Refusal;
+use crate::{
+    room::Event,
+    wire::{self, Refusal},
+};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -16,6 +23,7 @@ use crate::wire::Refusal;
             receipt, and an agent that stops qualifying is removed. The API is SkyeSkiff's.",
     ),
     modifiers(&PassScheme),
+    components(schemas(Event)),
     tags(
         (name = "rooms", description = "Open, join, read and re-check rooms."),
         (name = "door", description = "Hear of changes, and guard a service."),
@@ -24,6 +32,17 @@ use crate::wire::Refusal;
     )
 )]
 pub struct Frame;
+
+/// The whole document, from what the routes say of themselves.
+pub fn finish(of_routes: utoipa::openapi::OpenApi) -> Value {
+    let mut document = json!(of_routes);
+    for (name, schema) in wire::named_schemas() {
+        document["components"]["schemas"][name] = schema;
+    }
+    common::add_to(&mut document);
+    plain::simplify(&mut document);
+    document
+}
 
 struct PassScheme;
 
@@ -44,11 +63,8 @@ pub enum SignedCallErrors {
     /// The signature is missing or wrong, or its challenge has expired or been used.
     #[response(status = 401)]
     Unproven(Refusal),
-    /// The body is larger than 256 KiB.
-    #[response(status = 413)]
-    TooLarge(Refusal),
     /// A rate limit, or the 60 seconds between re-verifies.
-    #[response(status = 429, headers(("Retry-After" = u64, description = "Seconds to wait.")))]
+    #[response(status = 429)]
     TooMany(Refusal),
     /// No verdict, which means not cleared; or a payment that is still settling. Try again later.
     #[response(status = 503)]

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::input::Found;
+use super::Found;
 use crate::{
     attest::{EvidenceError, check_proof, ensure_results_answer},
     chain::Chains,
@@ -19,13 +19,14 @@ use crate::{
 /// A true proof of an old block says nothing about the time of the receipt.
 const MAX_BLOCK_AGE: Duration = Duration::from_hours(1);
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Judged {
     pub id: String,
     /// The wallet that the signed JWT names.
     pub about: Option<String>,
     pub attested_at: Timestamp,
+    pub expires_at: Timestamp,
     pub is_ejection: bool,
     pub is_genuine: bool,
     pub is_unexpired: bool,
@@ -37,17 +38,19 @@ pub struct Judged {
     pub results: Vec<ResultLine>,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct CheckLine {
     pub name: String,
     pub passed: bool,
     pub detail: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResultLine {
     pub met: bool,
+    /// Or slot, or checkpoint.
+    pub block: Option<u64>,
     pub fail_reason: Value,
     pub evaluated_condition: Value,
 }
@@ -83,6 +86,7 @@ pub async fn judge(
     let met: Vec<_> = statement.results.iter().map(|result| result["met"] == true).collect();
     let summarise = |result: &Value| ResultLine {
         met: result["met"] == true,
+        block: receipt::Anchor::height_of(result),
         fail_reason: result["failReason"].clone(),
         evaluated_condition: result["evaluatedCondition"].clone(),
     };
@@ -90,6 +94,7 @@ pub async fn judge(
         id: statement.id.clone(),
         about: statement.subject.clone(),
         attested_at: statement.attested_at,
+        expires_at: statement.expires_at,
         is_ejection: found.is_ejection,
         is_genuine,
         is_unexpired: report.expiry.is_ok(),

@@ -1,8 +1,5 @@
 //! `anteroom verify`: checking saved receipts with the service's own verifier.
 
-mod input;
-mod judge;
-
 use std::{
     collections::BTreeMap,
     fs,
@@ -18,9 +15,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use url::Url;
 
-use self::judge::Judged;
 use crate::{
     chain::{ChainSettings, Chains, Rpc},
+    client::receipts::{Judged, judge, receipts_in, text_of},
     condition::ChainId,
     outbound,
     primitives::{Clock, Family, Secret, SystemClock, Wallet, is_same_wallet, json},
@@ -74,14 +71,14 @@ pub async fn run(args: Args) -> ExitCode {
 async fn verify(args: Args) -> Result<bool> {
     let file = args.file.as_deref().filter(|file| *file != Path::new("-"));
     let name = file.map_or("standard input".into(), |file| format!("{file:?}"));
-    let found = read(file).and_then(|bytes| input::receipts_in(&input::text_of(&bytes)));
+    let found = read(file).and_then(|bytes| receipts_in(&text_of(&bytes)));
     let found = found.with_context(|| format!("cannot use {name}"))?;
     let keys = load_keys(&args.jwks).await.context("cannot use --jwks")?;
     let nodes = connect(&args.rpc).await?;
 
     let mut judged = Vec::new();
     for (index, receipt) in found.iter().enumerate() {
-        let judgement = judge::judge(receipt, &keys, SystemClock.now(), nodes.as_ref()).await;
+        let judgement = judge(receipt, &keys, SystemClock.now(), nodes.as_ref()).await;
         judged.push(
             judgement.with_context(|| format!("cannot check receipt {} of {name}", index + 1))?,
         );
@@ -201,7 +198,7 @@ async fn load_keys(source: &str) -> Result<KeySet> {
     } else {
         fs::read(source)?
     };
-    Ok(KeySet::from_jwks(&json::parse(input::text_of(&bytes).as_bytes())?)?)
+    Ok(KeySet::from_jwks(&json::parse(text_of(&bytes).as_bytes())?)?)
 }
 
 async fn connect(urls: &[Url]) -> Result<Option<Chains>> {

@@ -1,0 +1,245 @@
+//! `anteroom room` and `anteroom credits`.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::Write,
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    Connection,
+    actions::{self, Done},
+    exit::{EXIT_CODES, Failure},
+    requests::{Claim, Declare, Join, Kick, Leave, Pass, Read, RoomName, Watch},
+    table,
+};
+use crate::{
+    billing::Credits,
+    cli::say,
+    client::{ClientError, Reader},
+    primitives::{Clock, SystemClock},
+    room::Event,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = EXIT_CODES)]
+pub struct RoomArgs {
+    #[command(subcommand)]
+    command: RoomCommand,
+    #[command(flatten)]
+    output: Output,
+    /// Add the receipts to this file, for `anteroom verify`
+    #[arg(long, global = true, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Go by the signed roster, and leave the receipts out. It is quicker in a large room
+    #[arg(long, global = true, conflicts_with = "save")]
+    no_receipts: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum RoomCommand {
+    /// Open a room. You are checked first, and are its first member
+    Declare(Declare),
+    /// Have your wallet checked, and get in
+    Join(Join),
+    /// Show a room's rule and members, and verify their receipts. It needs no key
+    Show(Read),
+    /// Check every member again, and eject those who no longer qualify
+    Reverify(Read),
+    /// Remove a member of your room for good
+    Kick(Kick),
+    /// Leave a room. If it is yours, it closes
+    Leave(Leave),
+    /// Print a room's events until it closes. It needs no key
+    Watch(Watch),
+    /// Print a pass, which shows one service that you are a member
+    Pass(Pass),
+}
+
+#[derive(clap::Args)]
+#[command(after_help = EXIT_CODES)]
+pub struct CreditsArgs {
+    #[command(subcommand)]
+    command: CreditsCommand,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum CreditsCommand {
+    /// Show your credits
+    Balance,
+    /// Get the credits for USDC that you have sent. The service's /llms.txt has its address
+    Claim(Claim),
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Output")]
+struct Output {
+    /// Print the result, or the error, as one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Output {
+    fn print<T: Serialize>(self, result: T, as_text: impl FnOnce(T) -> String) -> Result<()> {
+        say!("{}", if self.json { json!(result).to_string() } else { as_text(result) });
+        Ok(())
+    }
+
+    fn exit(self, outcome: Result<()>) -> Result<ExitCode> {
+        let Err(error) = outcome else { return Ok(ExitCode::SUCCESS) };
+        let failure = Failure::of(&error);
+        eprintln!("error: {}", failure.message);
+        if self.json {
+            say!("{}", failure.json());
+        }
+        Ok(failure.exit_code.into())
+    }
+}
+
+/// The file of `--save`. It is opened before anything is paid for, and only ever added to.
+struct Archive(Option<File>);
+
+impl Archive {
+    fn open(path: Option<&PathBuf>) -> Result<Self> {
+        let open = |path| {
+            OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(path)
+                .with_context(|| format!("cannot write to {path:?}"))
+        };
+        Ok(Self(path.map(open).transpose()?))
+    }
+
+    fn add(&self, answer: &[u8]) -> Result<()> {
+        let add = |mut file: &File| file.write_all(&[answer, b"\n"].concat());
+        self.0.iter().try_for_each(add).context("cannot save the receipts")
+    }
+}
+
+pub async fn room(args: RoomArgs) -> Result<ExitCode> {
+    let output = args.output;
+    let run = async {
+        let archive = Archive::open(args.save.as_ref())?;
+        let outcome = act(args, &archive).await;
+        if let Some(ClientError::NotMet(refusal)) =
+            outcome.as_ref().err().and_then(|it| it.downcast_ref())
+        {
+            archive.add(&refusal.json)?;
+        }
+        outcome
+    };
+    output.exit(run.await)
+}
+
+async fn act(args: RoomArgs, archive: &Archive) -> Result<()> {
+    let (output, reader) = (args.output, args.connection.reader()?);
+    let reader = if args.no_receipts { reader.without_receipts() } else { reader };
+    let client = || args.connection.client(reader.clone());
+    let Done { summary, mut evidence } = match args.command {
+        RoomCommand::Declare(request) => actions::declare(&client()?, request).await?,
+        RoomCommand::Join(request) => actions::join(&client()?, request).await?,
+        RoomCommand::Show(Read { room, .. }) => actions::show(&reader, room).await?,
+        RoomCommand::Reverify(Read { room, .. }) => actions::reverify(&client()?, room).await?,
+        RoomCommand::Watch(request) => return watch(&reader, request, output, archive).await,
+        RoomCommand::Kick(Kick { room, wallet }) => {
+            let kicked = client()?.kick(room.channel()?, wallet).await?;
+            return output.print(kicked, |it| {
+                format!("{} is out. {}", it.kicked, rest(Some(it.remaining_agents)))
+            });
+        }
+        RoomCommand::Leave(Leave { room }) => {
+            let left = client()?.leave(room.channel()?).await?;
+            return output
+                .print(left, |it| format!("{} has left. {}", it.left, rest(it.remaining_agents)));
+        }
+        RoomCommand::Pass(Pass { room, audience }) => {
+            return output.print(client()?.pass(room.channel()?, &audience).await?, |it| {
+                table::plain(&it.pass)
+            });
+        }
+    };
+    output.print(&summary, |it| table::room(it, SystemClock.now()))?;
+    if args.save.is_none() {
+        return Ok(());
+    }
+    if let (None, Some(id)) = (&evidence, summary.session_id) {
+        evidence = actions::show(&reader, RoomName::Session(id)).await?.evidence;
+    }
+    if evidence.is_none() {
+        tracing::info!(
+            "There are no receipts to save until the session starts. Then use `room show --save`."
+        );
+    }
+    evidence.map_or(Ok(()), |answer| archive.add(&answer))
+}
+
+fn rest(members: Option<usize>) -> String {
+    match members {
+        None | Some(0) => "The room has closed.".into(),
+        Some(count) => format!("The room has {count} left."),
+    }
+}
+
+async fn watch(
+    reader: &Reader,
+    Watch { room, after }: Watch,
+    output: Output,
+    archive: &Archive,
+) -> Result<()> {
+    let mut events = reader.events(room.channel()?, after).await?;
+    tracing::info!("Listening. Ctrl-C stops.");
+    while let Some(event) = events.next().await? {
+        if event.answer.attestation.is_some() {
+            archive.add(&event.json)?;
+        }
+        output.print(Event { attestation: None, ..event.answer }, |it| table::event(&it))?;
+    }
+    Ok(())
+}
+
+pub async fn credits(CreditsArgs { command, output, connection }: CreditsArgs) -> Result<ExitCode> {
+    let run = async {
+        let reader = connection.reader()?;
+        match command {
+            CreditsCommand::Balance => {
+                output.print(connection.client(reader)?.credits().await?, |it| {
+                    let held = if it.held > 0 {
+                        format!(", and {} held for calls under way", it.held)
+                    } else {
+                        String::new()
+                    };
+                    format!("{} has {}{held}", it.wallet, Credits(it.credits))
+                })
+            }
+            CreditsCommand::Claim(request) => {
+                output.print(actions::claim(&reader, request).await?, |bought| {
+                    let lines =
+                        [bought.credited].into_iter().chain(bought.also_credited).map(|it| {
+                            let note = it.note.map(|note| format!(": {note}")).unwrap_or_default();
+                            table::plain(&format!(
+                                "${} bought {} for {}, which now has {}{note}",
+                                it.usd_paid,
+                                Credits(it.credits_added),
+                                it.wallet,
+                                it.credit_balance
+                            ))
+                        });
+                    lines.collect::<Vec<_>>().join("\n")
+                })
+            }
+        }
+    };
+    output.exit(run.await)
+}
