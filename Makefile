@@ -10,7 +10,7 @@ SLIM := 3.4.6
 LIBCLANG := /usr/lib/llvm-*/lib/libclang.so /Library/Developer/CommandLineTools/usr/lib/libclang.dylib
 VECTORS := insumer_verify-1.10.0
 
-.PHONY: demo demo-channel sandbox test test-long test-slimctl bench bench-channels lint generated tools slim-tools anteroom
+.PHONY: demo demo-channel sandbox test test-long test-slimctl bench bench-watch bench-channels lint generated tools slim-tools anteroom
 
 demo: anteroom $(BIN)/anvil
 	$(BIN)/anteroom demo
@@ -36,7 +36,11 @@ test-long: tools
 test-slimctl: tools $(BIN)/slimctl
 	cargo test --locked --features slim --test it slimctl -- --ignored
 
-bench: $(BIN)/anvil
+# PARTS="reads idle" runs only those. It reads /proc, so it needs Linux.
+bench: tools benches/baseline/node_modules/.installed
+	cargo bench --locked --bench speed -- $(PARTS)
+
+bench-watch: $(BIN)/anvil
 	cargo bench --locked --bench watch
 
 bench-channels: $(BIN)/channel-manager
@@ -94,8 +98,8 @@ $(BIN)/nginx:
 	mkdir -p $(BIN)
 	ln -sf "$$(command -v nginx)" $@
 
-$(TOOLS)/node_modules/.installed: $(TOOLS)/package-lock.json
-	cd $(TOOLS) && npm ci --ignore-scripts --no-audit --no-fund
+%/node_modules/.installed: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 
 $(TOOLS)/.venv/.installed: $(TOOLS)/requirements.txt

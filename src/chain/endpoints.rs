@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use backon::{ConstantBuilder, Retryable};
 use parking_lot::Mutex;
 
-use super::{Rpc, RpcError};
+use super::{Rpc, RpcError, heads::Heads};
 use crate::primitives::{Clock, Timestamp};
 
 /// How long an endpoint that failed waits behind the others.
@@ -23,6 +23,7 @@ pub struct ChainUnavailable(pub &'static str);
 
 pub struct Endpoint {
     pub rpc: Rpc,
+    pub heads: Heads,
     health: Mutex<Health>,
 }
 
@@ -61,7 +62,10 @@ impl Endpoints {
         max_head_age: Duration,
         clock: Arc<dyn Clock>,
     ) -> Self {
-        let list = rpcs.into_iter().map(|rpc| Endpoint { rpc, health: Mutex::default() }).collect();
+        let list = rpcs
+            .into_iter()
+            .map(|rpc| Endpoint { rpc, heads: Heads::default(), health: Mutex::default() })
+            .collect();
         Self { chain, list, max_head_age, clock }
     }
 

@@ -61,7 +61,7 @@ impl EvmChain {
         Self { info, endpoints }
     }
 
-    /// Runs `work` against a head that is fetched for it. If that fails, the next endpoint starts
+    /// Runs `work` against a head that is fetched after this call. If that fails, the next endpoint starts
     /// it afresh.
     pub async fn at_head<'a, T, Work>(
         &'a self,
@@ -117,7 +117,7 @@ impl EvmChain {
     }
 
     async fn node<'a>(&self, endpoint: &'a Endpoint) -> Result<Node<'a>, RpcError> {
-        let latest = endpoint.rpc.call::<Header>("eth_getBlockByNumber", ("latest", false));
+        let latest = endpoint.heads.latest(&endpoint.rpc);
         let ((), head) = tokio::try_join!(self.identify(endpoint), latest)?;
         self.endpoints.ensure_recent(head.time())?;
         Ok(self.node_at(endpoint, head))

@@ -6,6 +6,7 @@
 mod batch;
 mod endpoints;
 mod evm;
+mod heads;
 mod reader;
 mod rpc;
 mod signature;

@@ -5,7 +5,7 @@
 //! writes of the call's record let only one of them decide it.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -81,7 +81,7 @@ impl Gate {
         };
         // Each call has a task of its own, so that a chain that hangs under one delays no other.
         let recover = async {
-            let mut tasks = HashMap::<String, AbortOnDropHandle<()>>::new();
+            let mut tasks = BTreeMap::<String, AbortOnDropHandle<()>>::new();
             loop {
                 tasks.retain(|_, task| !task.is_finished());
                 let due = self.store.engine().due(CALLS_PER_ROUND).await;

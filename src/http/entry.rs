@@ -146,11 +146,12 @@ pub async fn join(
         expires_at,
         reverify_policy,
         requirements: session::requirements(&room.terms),
-        roster: roster::signed(&app.gate, &room),
+        roster: roster::blank(&room),
         slim: session::slim(&app, &room),
         jwks_url: app.gate.jwks_url().to_owned(),
     };
-    roster::respond(&app, room, detail, &live).await
+    let roster = app.gate.signed_roster(&room);
+    Ok(roster::list(&app, room, detail, &live, roster).await?.into_response())
 }
 
 /// Takes the entrant's fields out of the body. serde's own flattening would lose the field paths.

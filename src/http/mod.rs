@@ -11,6 +11,7 @@ mod extract;
 mod observe;
 mod openapi;
 mod pages;
+mod recent;
 mod roster;
 mod session;
 mod wallet_proof;
@@ -38,7 +39,7 @@ pub use self::{
     budget::{Budget, Share},
     observe::Metrics,
 };
-use self::{discovery::Documents, error::ApiError};
+use self::{discovery::Documents, error::ApiError, recent::RecentReads};
 use crate::{
     gate::Gate,
     wire::{
@@ -55,6 +56,7 @@ pub struct AppState {
     metrics: Arc<Metrics>,
     request_budget: Budget,
     answer_budget: Budget,
+    recent_reads: RecentReads,
 }
 
 type App = Arc<AppState>;
@@ -104,6 +106,7 @@ pub fn router(
         metrics,
         request_budget: Budget::of_requests(),
         answer_budget: Budget::of_answers(),
+        recent_reads: RecentReads::default(),
     });
     // A cached roster could show a member who has been removed, and a paid answer is its payer's.
     let no_store = HeaderValue::from_static("no-store");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use axum::{
     body::Body,
-    http::header::CONTENT_TYPE,
+    http::{HeaderValue, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
@@ -16,7 +16,6 @@ use serde::Serialize;
 
 use super::{App, budget::Share, error::ApiError, extract::Detail};
 use crate::{
-    gate::Gate,
     primitives::{SlimIdentity, json},
     receipt::Receipt,
     room::{Member, Room},
@@ -26,41 +25,76 @@ use crate::{
 
 const PAGE_BYTES: usize = 256 << 10;
 const OPENING: &[u8] = br#"{"agents":["#;
+const BLANK: &[u8] = br#""roster":"""#;
 
-pub fn signed(gate: &Gate, room: &Room) -> SignedRoster {
-    SignedRoster { epoch: room.progress.epoch, roster: gate.signed_roster(room) }
+pub fn blank(room: &Room) -> SignedRoster {
+    SignedRoster { epoch: room.progress.epoch, roster: String::new() }
 }
 
-/// Sends `answer`, whose first field is an empty `agents`, with the room's agents in that field.
-pub async fn respond(
+pub enum Listing {
+    /// It is one page.
+    Whole(Bytes, Share),
+    Streamed(Body),
+}
+
+impl IntoResponse for Listing {
+    fn into_response(self) -> Response {
+        let body = match self {
+            Self::Whole(bytes, share) => Body::from(Page::of(bytes, share)),
+            Self::Streamed(body) => body,
+        };
+        ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
+    }
+}
+
+/// `answer` has an empty `agents` as its first field, and [`blank`] as its roster. Both are filled in.
+pub async fn list(
     app: &App,
     room: Arc<Room>,
     detail: Detail,
     answer: &impl Serialize,
-) -> Result<Response, ApiError> {
-    let ending = json::to_vec(answer).split_off(OPENING.len());
-    let mut pages = Pages { app: app.clone(), room, detail, ending, sent: 0, is_empty: true };
+    roster: Arc<str>,
+) -> Result<Listing, ApiError> {
+    let mut fields = Bytes::from(json::to_vec(answer)).split_off(OPENING.len());
+    let gap = fields.windows(BLANK.len()).rposition(|it| it == BLANK).expect("the roster is blank");
+    // The roster grows with the room, so all who read it share one copy.
+    let ending = [
+        fields.split_to(gap + BLANK.len() - 1),
+        Bytes::from_owner(Arc::<[u8]>::from(roster)),
+        fields,
+    ];
+    let mut pages = Pages { app: app.clone(), room, detail, sent: 0, is_empty: true };
 
     // The first page is read before the status is sent, so most failures can still be a 503.
-    let first = pages.next(OPENING.to_vec()).await?;
-    let body = if pages.is_done() {
-        Body::from(first)
-    } else {
-        let rest = stream::try_unfold(pages, async |mut pages| {
-            if pages.is_done() {
-                return Ok::<_, StoreError>(None);
-            }
-            Ok(Some((pages.next(Vec::new()).await?, pages)))
-        });
-        Body::from_stream(stream::iter([Ok(first)]).chain(rest))
-    };
-    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+    let (mut first, share) = pages.next(OPENING.to_vec()).await?;
+    if pages.is_done() {
+        first.reserve_exact(ending.iter().map(Bytes::len).sum());
+        ending.iter().for_each(|part| first.extend_from_slice(part));
+        return Ok(Listing::Whole(first.into(), share));
+    }
+    let rest = stream::try_unfold(pages, async |mut pages| {
+        if pages.is_done() {
+            return Ok::<_, StoreError>(None);
+        }
+        let (page, share) = pages.next(Vec::new()).await?;
+        Ok(Some((Page::of(page.into(), share), pages)))
+    });
+    let all = stream::iter([Ok(Page::of(first.into(), share))])
+        .chain(rest)
+        .chain(stream::iter(ending.map(Ok)));
+    Ok(Listing::Streamed(Body::from_stream(all)))
 }
 
 /// It holds its share of the budget until it has been sent.
 struct Page {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     _share: Share,
+}
+
+impl Page {
+    fn of(bytes: Bytes, share: Share) -> Bytes {
+        Bytes::from_owner(Self { bytes, _share: share })
+    }
 }
 
 impl AsRef<[u8]> for Page {
@@ -73,7 +107,6 @@ struct Pages {
     app: App,
     room: Arc<Room>,
     detail: Detail,
-    ending: Vec<u8>,
     /// How many members have had their turn.
     sent: usize,
     is_empty: bool,
@@ -84,7 +117,7 @@ impl Pages {
         self.sent == self.room.members.len()
     }
 
-    async fn next(&mut self, mut page: Vec<u8>) -> Result<Bytes, StoreError> {
+    async fn next(&mut self, mut page: Vec<u8>) -> Result<(Vec<u8>, Share), StoreError> {
         let waiting = &self.room.members[self.sent..];
         let bytes_each = self.bytes_each();
         let members = &waiting[..waiting.len().min(PAGE_BYTES.div_ceil(bytes_each))];
@@ -103,10 +136,7 @@ impl Pages {
                 .for_each(|it| write_agent(&mut page, &mut self.is_empty, &self.room, it, None));
         }
         self.sent += members.len();
-        if self.is_done() {
-            page.append(&mut self.ending);
-        }
-        Ok(Bytes::from_owner(Page { bytes: page, _share: share }))
+        Ok((page, share))
     }
 
     /// A guess. Merkle proofs make a receipt several times larger.
@@ -135,11 +165,11 @@ fn write_agent(
         let state = if has_joined { SlimState::Joined } else { SlimState::Invited };
         SlimMember { participant, did, state }
     });
-    page.extend(json::to_vec(&Agent { wallet, wallets, slim, attestation: None }));
+    json::write(page, &Agent { wallet, wallets, slim, attestation: None });
     if let Some(receipt) = receipt {
         page.pop();
         page.extend(br#","attestation":"#);
-        page.extend(receipt.bytes());
+        page.extend_from_slice(receipt.bytes());
         page.push(b'}');
     }
 }

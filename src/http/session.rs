@@ -16,7 +16,8 @@ use super::{
     error::ApiError,
     extract::{Detail, DetailQuery, Post, Query},
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
-    roster,
+    recent::Sources,
+    roster::{self, Listing},
 };
 use crate::{
     gate::Answer,
@@ -161,15 +162,21 @@ async fn session(
     };
     let (ejected, ejected_receipts) =
         ejected.map(|all| all.into_iter().map(listed).unzip()).unzip();
-    let jwks_url = app.gate.jwks_url().to_owned();
+    let jwks_url = || app.gate.jwks_url().to_owned();
 
     let Some((issued_at, room)) = room.and_then(|room| Some((room.progress.started_at?, room)))
     else {
-        let jwks_url = ejected.is_some().then_some(jwks_url);
+        let jwks_url = ejected.is_some().then(jwks_url);
         let ended = NoSession { valid: false, ejected, ejected_receipts, jwks_url };
         return Ok(Json(ended).into_response());
     };
-    let terms = &room.terms;
+    let (terms, roster, watch) =
+        (&room.terms, app.gate.signed_roster(&room), watch_status(app, &room));
+    let sources = ejected.is_none().then(|| Sources::of(&room, &roster, watch.clone(), detail));
+    if let Some(bytes) = sources.as_ref().and_then(|it| app.recent_reads.get(it)) {
+        let share = app.answer_budget.take(detail.requester, bytes.len()).await;
+        return Ok(Listing::Whole(bytes, share).into_response());
+    }
     let session = Session {
         agents: Vec::new(),
         valid: true,
@@ -178,14 +185,18 @@ async fn session(
         requirements: requirements(terms),
         capacity: terms.capacity,
         reverify_policy: terms.policy,
-        roster: roster::signed(&app.gate, &room),
+        roster: roster::blank(&room),
         slim: slim(app, &room),
-        watch: watch_status(app, &room),
+        watch,
         issued_at,
         expires_at: terms.expires_at,
-        jwks_url,
+        jwks_url: jwks_url(),
     };
-    roster::respond(app, room, detail, &session).await
+    let listing = roster::list(app, room, detail, &session, roster).await?;
+    if let (Some(sources), Listing::Whole(bytes, _)) = (sources, &listing) {
+        app.recent_reads.keep(sources, bytes.clone());
+    }
+    Ok(listing.into_response())
 }
 
 fn status(app: &App, room: &Room) -> Channel {

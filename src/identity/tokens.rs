@@ -1,7 +1,7 @@
 //! Signed rosters and member passes. They have a key of their own, and each its own `typ`, so
 //! that neither can stand in for the other, or for a receipt.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::B256;
 use jsonwebtoken::{
@@ -9,8 +9,10 @@ use jsonwebtoken::{
     errors::{Error, ErrorKind},
     jwk::{Jwk, PublicKeyUse},
 };
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     primitives::{Invalid, Timestamp, Wallet},
@@ -23,6 +25,7 @@ const PASS_LIFETIME: Duration = Duration::from_mins(5);
 const ROSTER_TYPE: &str = "roster+jwt";
 const PASS_TYPE: &str = "pass+jwt";
 const KID_PREFIX: &str = "anteroom-token-";
+const PASSES_REMEMBERED: usize = 20_000;
 const MAX_AUDIENCE_BYTES: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -125,11 +128,17 @@ impl TokenKey {
 }
 
 pub struct Tokens {
-    pub issuer: String,
-    pub key: TokenKey,
+    issuer: String,
+    key: TokenKey,
+    /// By their hashes. A proxy shows the same pass with every request.
+    genuine_passes: Cache<B256, Arc<PassClaims>>,
 }
 
 impl Tokens {
+    pub fn new(issuer: String, key: TokenKey) -> Self {
+        Self { issuer, key, genuine_passes: Cache::new(PASSES_REMEMBERED) }
+    }
+
     pub fn roster(&self, room: &Room, is_paused: bool, now: Timestamp) -> String {
         let claims = RosterClaims {
             iss: self.issuer.clone(),
@@ -165,23 +174,28 @@ impl Tokens {
         audience: &Audience,
         now: Timestamp,
     ) -> Result<Wallet, BadPass> {
-        let mut validation = Validation::new(Algorithm::ES256);
-        validation.set_audience(&[&audience.0]);
-        // The library would go by the system's clock, and allow a minute more.
-        validation.validate_exp = false;
-        let token = jsonwebtoken::decode::<PassClaims>(pass, &self.key.public, &validation)
-            .map_err(|error| match error.kind() {
-                ErrorKind::InvalidAudience => BadPass::ForAnother("audience"),
-                _ => BadPass::NotOurs,
-            })?;
-        if token.header.typ.as_deref() != Some(PASS_TYPE) {
-            Err(BadPass::NotOurs)
-        } else if token.claims.session_id != room {
+        let hash = B256::new(Sha256::digest(pass).into());
+        let claims =
+            self.genuine_passes.get_or_insert_with(&hash, || self.claims_of(pass).map(Arc::new))?;
+        if claims.aud != audience.0 {
+            Err(BadPass::ForAnother("audience"))
+        } else if claims.session_id != room {
             Err(BadPass::ForAnother("room"))
-        } else if token.claims.exp <= now.secs() {
+        } else if claims.exp <= now.secs() {
             Err(BadPass::Expired)
         } else {
-            Ok(token.claims.sub)
+            Ok(claims.sub)
         }
+    }
+
+    fn claims_of(&self, pass: &str) -> Result<PassClaims, BadPass> {
+        // These two are checked at each use. The library would also allow a minute more.
+        let mut validation = Validation::new(Algorithm::ES256);
+        (validation.validate_aud, validation.validate_exp) = (false, false);
+        let token = jsonwebtoken::decode(pass, &self.key.public, &validation).ok();
+        token
+            .filter(|it| it.header.typ.as_deref() == Some(PASS_TYPE))
+            .map(|it| it.claims)
+            .ok_or(BadPass::NotOurs)
     }
 }

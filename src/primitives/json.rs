@@ -61,7 +61,13 @@ pub fn canonical_hash(value: &impl Serialize) -> B256 {
 
 /// Compact JSON of one of our own types.
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("our types have string keys and finite numbers")
+    let mut text = Vec::with_capacity(256);
+    write(&mut text, value);
+    text
+}
+
+pub fn write(to: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(to, value).expect("our types have string keys and finite numbers");
 }
 
 struct Unambiguous(Value);

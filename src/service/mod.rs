@@ -129,7 +129,7 @@ impl Service {
             store: store.clone(),
             challenges,
             wallet_proofs,
-            tokens: Tokens { issuer: url.clone(), key: key_file.token_key()? },
+            tokens: Tokens::new(url.clone(), key_file.token_key()?),
             attester,
             billing,
             limits: config.limits,

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
@@ -44,8 +42,7 @@ pub struct SignedRoster {
     /// Rises with every change. It is the id of the room's latest event.
     pub epoch: u64,
     /// An ES256 JWT that lists the members, and lives 60 seconds. Its key is in this service's JWKS.
-    #[schema(value_type = String)]
-    pub roster: Arc<str>,
+    pub roster: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -56,7 +53,7 @@ pub enum WatchState {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WatchStatus {
     pub status: WatchState,

@@ -59,9 +59,10 @@ impl Fitness {
             (!always_syncs && !can_ask, "`appendfsync always`"),
             (is_set("no-appendfsync-on-rewrite", "yes"), "`no-appendfsync-on-rewrite no`"),
         ];
+        let replicas = (0..).map_while(|at| info.get::<String>(&format!("slave{at}")));
         Ok(Self {
             must_ask_for_disk: can_ask && !always_syncs,
-            replicas: info.get("connected_slaves").unwrap_or_default(),
+            replicas: replicas.filter(|it| it.contains("state=online")).count() as u32,
             faults: faults
                 .into_iter()
                 .filter_map(|(is_unset, setting)| is_unset.then_some(setting))

@@ -16,6 +16,7 @@ mod export;
 mod fitness;
 mod kept;
 mod primary;
+mod quorum;
 mod router;
 mod target;
 

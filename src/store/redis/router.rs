@@ -6,10 +6,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc, OnceLock, Weak,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
@@ -25,6 +22,7 @@ use super::{
     fitness::Fitness,
     kept::Kept,
     primary::{Failure, Primary, READ_TIMEOUT, Safety, WRITE_TIMEOUT},
+    quorum::Quorum,
     target::{Address, Target, Topology},
 };
 use crate::store::StoreError;
@@ -53,8 +51,7 @@ pub struct Router {
     scripts: &'static [&'static str],
     layout: Kept<Layout>,
     primaries: Mutex<HashMap<Address, Arc<Kept<Primary>>>>,
-    /// It never falls: a primary that is cut off from its replicas reports none.
-    replicas: AtomicU32,
+    quorum: Mutex<Quorum>,
     id: OnceLock<String>,
 }
 
@@ -67,9 +64,10 @@ impl Router {
             scripts,
             layout: Kept::default(),
             primaries: Mutex::default(),
-            replicas: AtomicU32::new(has_sentinel.into()),
+            quorum: Mutex::default(),
             id: OnceLock::new(),
         });
+        router.quorum.lock().needs_one = has_sentinel;
         tokio::spawn(keep_looking(Arc::downgrade(&router)));
         router
     }
@@ -178,7 +176,7 @@ impl Router {
     fn layout_from(&self, ranges: Vec<Vec<Value>>, asked: &Address) -> Result<Layout, StoreError> {
         let entry = |range: Vec<Value>| {
             let [_, last, Value::Array(primary), replicas @ ..] = &range[..] else { return None };
-            self.replicas.fetch_max(u32::from(!replicas.is_empty()), Ordering::Relaxed);
+            self.quorum.lock().needs_one |= !replicas.is_empty();
             let host: Option<String> = from_redis_value(primary.first()?.clone()).ok()?;
             let host = host.filter(|it| !it.is_empty()).or(asked.clone().map(|(host, _)| host))?;
             Some((
@@ -211,7 +209,7 @@ impl Router {
         Ok(Primary::new(
             reads,
             self.target.connect(address, None, WRITE_TIMEOUT).await?,
-            self.safety_for(&fitness),
+            self.safety_for(address, &fitness),
         ))
     }
 
@@ -234,13 +232,12 @@ impl Router {
         Ok(fitness)
     }
 
-    fn safety_for(&self, fitness: &Fitness) -> Safety {
-        let seen = fitness.replicas.min(1);
-        let known = self.replicas.fetch_max(seen, Ordering::Relaxed).max(seen);
-        Safety {
-            must_ask_for_disk: fitness.must_ask_for_disk,
-            replicas: self.target.replicas.unwrap_or(known),
-        }
+    fn safety_for(&self, address: &Address, fitness: &Fitness) -> Safety {
+        let replicas = self
+            .target
+            .replicas
+            .unwrap_or_else(|| self.quorum.lock().of(address, fitness.replicas));
+        Safety { must_ask_for_disk: fitness.must_ask_for_disk, replicas }
     }
 
     /// Gives the data a name, by which its loss is noticed.
@@ -267,11 +264,11 @@ impl Router {
         {
             self.layout.replace(layout);
         }
-        let known: Vec<_> = self.primaries.lock().values().cloned().collect();
-        for kept in known {
+        let known = self.primaries.lock().clone();
+        for (address, kept) in known {
             let Some(primary) = kept.current() else { continue };
             let fitness = self.examine(&mut primary.reads()).await;
-            if !fitness.is_ok_and(|fitness| self.safety_for(&fitness) == primary.safety) {
+            if !fitness.is_ok_and(|fitness| self.safety_for(&address, &fitness) == primary.safety) {
                 kept.forget_if(&primary);
             }
         }

@@ -147,7 +147,8 @@ async fn an_answer_that_its_signatures_do_not_bear_out_is_refused() {
     bob.join(room).await.unwrap();
     let other = alice.declare(live(json!({}))).await.unwrap().session_id.unwrap();
     let other_roster = alice.reader.session(other).await.unwrap().answer.roster.roster;
-    let changes: [(&str, Box<dyn Fn(&mut Value) + Send>); 6] = [
+    type Change = Box<dyn Fn(&mut Value) + Send>;
+    let changes: [(&str, Change); 6] = [
         ("not on its roster", Box::new(|it| it["agents"][1]["wallet"] = json!(random_address()))),
         ("not on its roster", Box::new(|it| it["agents"][1] = it["agents"][0].clone())),
         (
@@ -163,7 +164,9 @@ async fn an_answer_that_its_signatures_do_not_bear_out_is_refused() {
     ];
     for (words, change) in changes {
         stage.meddle(move |path, _, json| {
-            path.ends_with("session").then(|| change(json)).unwrap_or_default()
+            if path.ends_with("session") {
+                change(json)
+            }
         });
         let refusal = alice.reader.session(room.session()).await.unwrap_err();
         assert!(

@@ -69,7 +69,10 @@ async fn a_creator_who_does_not_qualify_gets_a_receipt_and_no_room(store: StoreK
 
     let reply = app.agent_holding(99).await.declares(terms(json!({}))).await;
 
-    assert_eq!(reply.json.as_object().unwrap().keys().collect::<Vec<_>>(), ["pass", "attestation"]);
+    assert_eq!(
+        reply.json.as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["pass", "attestation", "jwksUrl"]
+    );
     assert_eq!(reply.not_met()["attestation"]["results"][0]["met"], false);
     let store = app.store.open(app.clock.clone()).await.unwrap();
     assert_eq!(store.engine().scan("room:", "head").await.unwrap(), []);

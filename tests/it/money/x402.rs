@@ -4,7 +4,7 @@ use alloy::primitives::Bytes;
 use anteroom::primitives::Clock;
 use futures_util::future::join_all;
 
-use crate::{smart_wallets::Safe, support::*};
+use crate::support::*;
 
 pub async fn paid_declare(app: &TestApp, agent: &Agent) -> PaidRequest {
     app.quoted(agent, "declare", agent.signed("declare", live(json!({}))).await).await

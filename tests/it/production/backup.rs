@@ -230,7 +230,7 @@ async fn every_format_opens_whole_from_each_store_and_from_an_export() {
         .unwrap();
         backup::import(
             &imported.open(clock.clone()).await.unwrap(),
-            fs::File::open(&directory.join("export.jsonl")).unwrap(),
+            fs::File::open(directory.join("export.jsonl")).unwrap(),
             clock.now(),
         )
         .await

@@ -135,8 +135,9 @@ async fn a_write_that_no_replica_has_is_not_acknowledged_however_often_it_is_ask
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_redis_that_turns_unfit_or_loses_its_data_is_refused() {
-    let app = TestApp::start_on(on(""), &[TAKES_MONEY]).await;
-    let redis = app.store.redis.as_ref().unwrap();
+    let store = on("");
+    let service = Running::serve(store.variables("http://127.0.0.1:1", &[TAKES_MONEY])).await;
+    let (app, redis) = (&service.api, store.redis.as_ref().unwrap());
     let becomes =
         async |status| eventually(async || app.get("/readyz").await.status == status).await;
 

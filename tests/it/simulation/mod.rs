@@ -109,10 +109,10 @@ impl Simulation {
         let gate = Gate::new(Parts {
             challenges: Challenges::new(store.clone(), chains.clone(), url.clone(), clock.clone()),
             wallet_proofs: WalletProofs::new(store.clone(), url, clock.clone()),
-            tokens: Tokens {
-                issuer: String::new(),
-                key: TokenKey::new(&SigningKeys::generate_es256()).unwrap(),
-            },
+            tokens: Tokens::new(
+                String::new(),
+                TokenKey::new(&SigningKeys::generate_es256()).unwrap(),
+            ),
             attester: Arc::new(outside),
             billing: Billing::new(
                 Ledger::new(store.clone(), clock.clone()),

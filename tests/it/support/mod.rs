@@ -3,6 +3,7 @@
 mod agent;
 mod app;
 mod clock;
+pub mod delegation;
 mod door;
 mod facilitator;
 mod faulty_store;
@@ -12,6 +13,7 @@ mod paying;
 mod process;
 mod redis_server;
 mod reply;
+mod safe;
 pub mod tools;
 mod upstream;
 
@@ -24,6 +26,7 @@ pub use self::{
     agent::{Agent, Api, Room},
     app::{StoreKind, TestApp, TestStore},
     clock::TestClock,
+    delegation::{Delegation, deploy_framework},
     door::{AUDIENCE, Listener},
     facilitator::ScriptedFacilitator,
     faulty_store::faulty,
@@ -35,6 +38,7 @@ pub use self::{
     process::{Running, anteroom, with_tools},
     redis_server::{REDIS_PASSWORD, RedisNode, RedisServer, signal, spare_port},
     reply::Reply,
+    safe::{Safe, wrapped},
     upstream::{API_KEY, Behaviour, Upstream},
 };
 

@@ -49,6 +49,7 @@ struct Proxy {
     fault: Mutex<Option<Fault>>,
     methods: Mutex<Vec<String>>,
     stall: Mutex<Stall>,
+    delay: Mutex<std::time::Duration>,
     /// For the next request that has this text in it.
     hold: Mutex<Option<(String, Held)>>,
 }
@@ -121,6 +122,7 @@ impl TestNode {
             fault: Mutex::default(),
             methods: Mutex::default(),
             stall: Mutex::default(),
+            delay: Mutex::default(),
             hold: Mutex::default(),
         });
         let url = serve(Router::new().fallback(forward).with_state(proxy.clone())).await;
@@ -168,6 +170,11 @@ impl TestNode {
     /// A request still reaches the chain.
     pub fn stall(&self, time: std::time::Duration) {
         *self.proxy.stall.lock() = Stall::of(time);
+    }
+
+    /// As if it were that far away.
+    pub fn delay(&self, time: std::time::Duration) {
+        *self.proxy.delay.lock() = time;
     }
 
     pub fn recover(&self) {
@@ -235,8 +242,11 @@ async fn forward(
     }
     let reply = proxy.http.post(&proxy.anvil).json(&request).send().await.unwrap();
     let reply = reply.bytes().await.unwrap();
-    let stall = *proxy.stall.lock();
+    let (stall, delay) = (*proxy.stall.lock(), *proxy.delay.lock());
     stall.wait().await;
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
     let hold =
         proxy.hold.lock().take_if(|(wanted, _)| request.to_string().contains(wanted.as_str()));
     if let Some((_, held)) = hold {

@@ -46,6 +46,8 @@ pub struct World {
     /// The wallets that meet no condition. All others meet them all.
     pub poor: HashSet<String>,
     pub delay: Duration,
+    /// Keeps no requests and no receipts, and sends its JSON compact.
+    pub is_forgetful: bool,
     pub requests: Vec<Value>,
     /// The `data` of each answer, as it was sent.
     pub receipts: Vec<String>,
@@ -73,6 +75,7 @@ impl Upstream {
             uses_v1: false,
             poor: HashSet::new(),
             delay: Duration::ZERO,
+            is_forgetful: false,
             requests: Vec::new(),
             receipts: Vec::new(),
             jwks_fetches: 0,
@@ -145,7 +148,9 @@ async fn attest(
 
     let mut world = world.lock();
     world.at_once -= 1;
-    world.requests.push(request.clone());
+    if !world.is_forgetful {
+        world.requests.push(request.clone());
+    }
     let applies = world.only_for.as_ref().is_none_or(|wallet| request["wallet"] == **wallet);
     let behaviour = if applies { world.behaviour } else { Behaviour::Honest };
     let mut draft = world.draft(&request);
@@ -161,8 +166,10 @@ async fn attest(
         edit(&mut receipt);
     }
     // Indented, to show whether the bytes are kept.
-    let receipt = format!("{receipt:#}");
-    world.receipts.push(receipt.clone());
+    let receipt = if world.is_forgetful { receipt.to_string() } else { format!("{receipt:#}") };
+    if !world.is_forgetful {
+        world.receipts.push(receipt.clone());
+    }
     format!(r#"{{"ok":true,"data":{receipt},"meta":{{"version":"1.0","creditsCharged":1}}}}"#)
         .into_response()
 }
