@@ -17,6 +17,7 @@ call() {
     curl -sS --fail-with-body "$API/$2" -d @-
 }
 
+anteroom sandbox fund "$(jq -r .address <<<"$bob")" 100 >/dev/null
 payment=$(anteroom sandbox pay "$(jq -r .address <<<"$alice")" 5)
 curl -fsS "$API/buy-key" -d '{"chainId": 8453, "txHash": "'"$payment"'"}' >/dev/null
 

@@ -47,6 +47,8 @@ holds_usdc = {
 room = asyncio.run(call(alice, "declare", conditions=[holds_usdc]))
 session = asyncio.run(call(bob, "join", channelId=room["channelId"]))
 
+# This shows that a receipt is genuine. Before you trust a peer, also compare its JWT's
+# `sub` and its conditions with those you expect, as `anteroom verify` does.
 for agent in session["agents"]:
     receipt = agent["attestation"]
     report = verify_attestation({"data": receipt}, jwks_url=session["jwksUrl"])

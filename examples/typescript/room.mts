@@ -33,6 +33,7 @@ const conditions = [{ type: "token_balance", chainId: 8453, contractAddress: usd
 const { channelId } = await call<{ channelId: string }>(alice, "declare", { conditions });
 const session = await call<Session>(bob, "join", { channelId });
 
+// Before you trust a peer, also compare `payload.results` with your conditions, as `anteroom verify` does.
 const keys = createRemoteJWKSet(new URL(session.jwksUrl));
 for (const { attestation } of session.agents) {
   const { payload } = await jwtVerify(attestation.jwt, keys);

@@ -24,6 +24,10 @@ pub struct KeyArgs {
 }
 
 impl KeyArgs {
+    pub fn is_given(&self) -> bool {
+        self.keystore.is_some() || env::var_os(KEY).is_some()
+    }
+
     pub fn signer(&self) -> Result<PrivateKeySigner> {
         let Some(file) = &self.keystore else {
             let missing = || {

@@ -99,6 +99,8 @@ pub fn main() -> ExitCode {
     start_logging(log_format, is_for_agents);
     match run(command) {
         Ok(code) => code,
+        // As when `head` has seen enough.
+        Err(error) if is_closed_pipe(&error) => ExitCode::FAILURE,
         Err(error) => {
             match log_format {
                 LogFormat::Text => eprintln!("error: {error:#}"),
@@ -126,6 +128,12 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Keys { config, command } => operator::keys(config, command).await,
     };
     done.map(|()| ExitCode::SUCCESS)
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

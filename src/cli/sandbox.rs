@@ -34,7 +34,7 @@ enum Command {
     Fund(Trade),
     /// Transfer a wallet's test USDC (all, unless told), or its test NFTs, away
     Sell(Trade),
-    /// Send the service test USDC from a wallet, and print the transaction hash for buy-key
+    /// Send the service test USDC from a wallet, and print the transaction hash for `anteroom credits claim`
     Pay {
         wallet: Wallet,
         /// In USDC. The least that buys credits is 5
@@ -139,9 +139,13 @@ fn welcome(sandbox: &Description) -> Result<()> {
     }
     say!("\nIn another terminal:\n");
     say!("  export ANTEROOM_URL={url}");
+    say!("  export ANTEROOM_PRIVATE_KEY=KEY     one of those above");
+    say!("  anteroom room declare --holds \"100 USDC on base\" --max-spend 1");
     say!("  anteroom sandbox fund WALLET 100    give test USDC to any wallet");
     say!("  anteroom sandbox sell WALLET        transfer all of it away");
-    say!("  anteroom sandbox pay WALLET 10      pay for credits, to claim with buy-key");
+    say!(
+        "  anteroom sandbox pay WALLET 10      pay for credits, to claim with `anteroom credits claim`"
+    );
     say!("  anteroom wallet sign --help         sign challenges for curl");
     Ok(())
 }

@@ -4,6 +4,7 @@ use super::Verified;
 use crate::{
     billing::Usdc,
     outbound::OutboundError,
+    room::ChannelId,
     wire::{ErrorCode, NotMet, Refusal},
 };
 
@@ -19,22 +20,35 @@ pub enum ClientError {
         "no credits pay for this call. It costs ${price}, and the spending limit leaves ${left}"
     )]
     OverLimit { price: Usdc, left: Usdc },
-    #[error("the quote has no offer in USDC on a chain that this client pays on")]
-    NoPayableOffer,
+    #[error("the quote has no offer in USDC on the chain to pay on. It has: {}", .0.join(", "))]
+    NoPayableOffer(Vec<String>),
     #[error("the challenge was not signed, because {0}")]
     BadChallenge(String),
-    #[error("the service has answered, but its answer does not verify: {0}")]
-    Unverified(String),
     #[error(
-        "the call may or may not have gone through, so read the room before you repeat it: {0}"
+        "the call has been answered, and may have been paid for, but the answer does not verify: {reason}"
     )]
-    InDoubt(Box<ClientError>),
+    Unverified { reason: String, json: Vec<u8> },
+    #[error(
+        "the call may or may not have gone through, and a repeat could pay again. Read {} first. The cause: {cause}",
+        room.map_or("the room or the balance".into(), |it| it.to_string())
+    )]
+    InDoubt {
+        cause: Box<ClientError>,
+        /// For a declare, the room that it would have opened.
+        room: Option<ChannelId>,
+    },
     #[error("the answer, with status {0}, is not one of Anteroom's")]
     Unreadable(StatusCode),
     #[error("no answer from the service: {0}")]
-    Transport(#[from] OutboundError),
+    Transport(OutboundError),
     #[error(transparent)]
     Signer(#[from] alloy::signers::Error),
+}
+
+impl From<OutboundError> for ClientError {
+    fn from(fault: OutboundError) -> Self {
+        Self::Transport(fault)
+    }
 }
 
 impl ClientError {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
+use backon::{ExponentialBuilder, Retryable};
 use futures_util::{StreamExt, stream::BoxStream};
 use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
@@ -16,7 +16,8 @@ use crate::{
 /// The service sends a comment every 15 seconds, but those do not reach us.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(1);
-const RECONNECTS: usize = 120;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const RECONNECTS: usize = 14;
 
 type Frames = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 
@@ -64,7 +65,7 @@ impl Events {
         self.epoch
     }
 
-    /// `None` after `closed`.
+    /// `None` after `closed`. In a room that had ended before we listened, no receipt is checked.
     pub async fn next(&mut self) -> Result<Option<Verified<Event>>, ClientError> {
         while let Some(frames) = &mut self.frames {
             let Ok(Some(Ok(frame))) = timeout(LONGEST_SILENCE, frames.next()).await else {
@@ -91,9 +92,16 @@ impl Events {
     async fn reconnect(&mut self) -> Result<(), ClientError> {
         sleep(PAUSE).await;
         let listen = (|| self.reader.listen(self.channel, self.epoch))
-            .retry(ConstantBuilder::new().with_delay(PAUSE).with_max_times(RECONNECTS))
+            .retry(
+                ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).with_max_times(RECONNECTS),
+            )
             .when(|error| error.code().is_none_or(|code| code.status().is_server_error()))
-            .notify(|_, _| tracing::info!("The connection was lost. Trying again…"));
+            .notify(|error, _| {
+                tracing::info!(
+                    "{}. Trying again, for up to 2 minutes…",
+                    error.to_string().escape_debug()
+                )
+            });
         self.frames = Some(listen.await?);
         Ok(())
     }

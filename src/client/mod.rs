@@ -16,6 +16,7 @@
 //!
 //! Progress on long waits goes to `tracing`.
 
+mod call;
 mod challenge;
 mod error;
 mod events;
@@ -28,31 +29,26 @@ mod verified;
 
 use std::sync::Arc;
 
-use alloy::{
-    primitives::B128,
-    signers::{SignerSync, local::PrivateKeySigner},
-};
-use reqwest::StatusCode;
+use alloy::signers::local::PrivateKeySigner;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::{error::ClientError, events::Events, reader::Reader, verified::Verified};
 use self::{
     payment::Purse,
-    transport::{Patience, decode},
+    transport::decode,
     verified::{Claims, Listed},
 };
 use crate::{
-    billing::{Usdc, x402},
+    billing::Usdc,
     condition::{ChainId, Condition},
     identity::Action,
     outbound::Answer,
     primitives::{Wallet, json},
-    room::{ChannelId, Rule, SessionId, conditions_hash},
+    room::{ChannelId, RoomId, Rule, conditions_hash},
     wire::{
-        ChallengeAnswer, ChallengeRequest, CreditBalance, Declared, IDEMPOTENCY_KEY, JoinAnswer,
-        JoinedLive, Kicked, Left, MemberPass, NoSession, NotMet, PAYMENT_REQUIRED,
-        PAYMENT_SIGNATURE, Session,
+        CreditBalance, Declared, JoinAnswer, JoinedLive, Kicked, Left, MemberPass, NoSession,
+        Session,
     },
 };
 
@@ -112,14 +108,14 @@ impl Client {
         let room = json!(room);
         let asked = Vec::<Condition>::deserialize(&room["conditions"]).unwrap_or_default();
         let hash = conditions_hash(&asked, Rule::deserialize(&room["rule"]).ok().as_ref());
-        let declared: Declared =
-            decode(&self.enter(Action::Declare, None, "declare", room).await?)?;
-        if declared.conditions_hash != hash.to_string() {
-            return Err(ClientError::Unverified(
-                "the room has other conditions than were asked for".into(),
-            ));
-        }
-        Ok(declared)
+        let answer = self.enter(Action::Declare, None, "declare", room).await?;
+        let declared = Verified::<Declared> {
+            answer: decode(&answer)?,
+            receipts: Vec::new(),
+            json: answer.body,
+        };
+        let is_other = |it: &Verified<Declared>| it.answer.conditions_hash != hash.to_string();
+        Ok(declared.unless(is_other, "the room has other conditions than were asked for")?.answer)
     }
 
     pub async fn join(&self, channel: ChannelId) -> Result<Verified<JoinAnswer>, ClientError> {
@@ -143,23 +139,48 @@ impl Client {
         Ok(verified.await?.map(|live| JoinAnswer::Live(Box::new(live))))
     }
 
-    pub async fn reverify(&self, id: SessionId) -> Result<Verified<Reverified>, ClientError> {
-        let has_receipts = self.reader.has_receipts;
-        let path = format!("session?receipts={has_receipts}");
-        let fields = json!({ "action": Action::Reverify, "sessionId": id });
-        let answer = self.call(Action::Reverify, None, &path, fields).await?;
-        let Ok(emptied) = decode::<NoSession>(&answer) else {
-            return Ok(self
+    /// By its channel id, the signature serves that room alone.
+    pub async fn reverify(
+        &self,
+        room: impl Into<RoomId>,
+    ) -> Result<Verified<Reverified>, ClientError> {
+        let (room, has_receipts) = (room.into(), self.reader.has_receipts);
+        let fields = json!({ "action": Action::Reverify, "sessionId": room.session() });
+        let answer = self
+            .call(
+                Action::Reverify,
+                room.channel(),
+                &format!("session?receipts={has_receipts}"),
+                fields,
+            )
+            .await?;
+        let verified = if let Ok(emptied) = decode::<NoSession>(&answer) {
+            let has_any = has_receipts && emptied.ejected.as_ref().is_some_and(|it| !it.is_empty());
+            let jwks_url = emptied.jwks_url.clone().filter(|_| has_any);
+            let verified = self
                 .reader
-                .live_session(id, answer)
+                .verified(emptied, answer.body, |_| Claims::receipts(jwks_url.as_deref()));
+            verified.await?.map(Reverified::Emptied)
+        } else {
+            self.reader
+                .live_session(room.session(), answer)
                 .await?
-                .map(|live| Reverified::Live(Box::new(live))));
+                .map(|it| Reverified::Live(Box::new(it)))
         };
-        let has_any = has_receipts && emptied.ejected.as_ref().is_some_and(|it| !it.is_empty());
-        let jwks_url = emptied.jwks_url.clone().filter(|_| has_any);
-        let verified =
-            self.reader.verified(emptied, answer.body, |_| Claims::receipts(jwks_url.as_deref()));
-        Ok(verified.await?.map(Reverified::Emptied))
+        let lacks_a_receipt = |it: &Verified<Reverified>| {
+            let (ejected, shown) = match &it.answer {
+                Reverified::Live(it) => (&it.ejected, &it.ejected_receipts),
+                Reverified::Emptied(it) => (&it.ejected, &it.ejected_receipts),
+            };
+            let checked = it.receipts.iter().filter(|it| it.is_ejection).count();
+            has_receipts
+                && !ejected.iter().flatten().eq(shown
+                    .iter()
+                    .flatten()
+                    .take(checked)
+                    .map(|it| &it.wallet))
+        };
+        verified.unless(lacks_a_receipt, "an ejection has no receipt")
     }
 
     pub async fn kick(&self, channel: ChannelId, wallet: Wallet) -> Result<Kicked, ClientError> {
@@ -191,63 +212,5 @@ impl Client {
     ) -> Result<Answer, ClientError> {
         (fields["action"], fields["channelId"]) = (json!(action), json!(channel));
         self.call(action, Some(channel), "session", fields).await
-    }
-
-    async fn enter(
-        &self,
-        action: Action,
-        channel: Option<ChannelId>,
-        path: &str,
-        fields: Value,
-    ) -> Result<Answer, ClientError> {
-        let mut all = self.shown.clone();
-        all.extend(json::Object::deserialize(fields).unwrap_or_default());
-        all.insert("wallet".into(), json!(self.wallet()));
-        let answer = self.call(action, channel, path, all.into()).await?;
-        if answer.status == StatusCode::OK {
-            return Ok(answer);
-        }
-        let refusal = self.reader.verified(decode(&answer)?, answer.body, |it: &NotMet| {
-            Claims::receipts(Some(&it.jwks_url))
-        });
-        Err(ClientError::NotMet(Box::new(refusal.await?)))
-    }
-
-    /// Gives a 200 or a signed "not met". `body` is an object.
-    async fn call(
-        &self,
-        action: Action,
-        channel_id: Option<ChannelId>,
-        path: &str,
-        mut body: Value,
-    ) -> Result<Answer, ClientError> {
-        let asked = ChallengeRequest { wallet: self.wallet(), action, channel_id };
-        let challenge: ChallengeAnswer =
-            self.reader.fetch(self.reader.post("challenge", &asked)).await?;
-        challenge::ensure_as_asked(&challenge, &asked, &self.reader.url)?;
-        body["signature"] =
-            self.signer.sign_message_sync(challenge.message.as_bytes())?.to_string().into();
-        body["nonce"] = challenge.nonce.into();
-        if body["wallet"].is_null() {
-            body["wallet"] = json!(asked.wallet);
-        }
-        let key = B128::new(rand::random()).to_string();
-        let request = || self.reader.post(path, &body).header(IDEMPOTENCY_KEY, &key);
-
-        let answer = transport::send(request(), Patience::Call).await?;
-        if answer.status != StatusCode::PAYMENT_REQUIRED {
-            return Ok(answer);
-        }
-        let quote = x402::decode_header(answer.headers[PAYMENT_REQUIRED].as_bytes());
-        let quote = quote.map_err(|_| ClientError::Unreadable(answer.status))?;
-        let payment = payment::pay(quote, self.payment_chain, &self.purse, &self.signer)?;
-        tracing::info!("Paying ${} over x402…", payment.payload.authorization.value);
-        let paid = request().header(PAYMENT_SIGNATURE, x402::encode_header(&payment));
-        match transport::send(paid, Patience::Payment).await? {
-            answer if answer.status == StatusCode::PAYMENT_REQUIRED => {
-                Err(transport::refusal(&answer))
-            }
-            answer => Ok(answer),
-        }
     }
 }

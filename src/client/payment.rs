@@ -16,8 +16,9 @@ use crate::{
         usdc::USDC_TOKENS,
         x402::{Authorization, Payload, Payment, PaymentRequired, SCHEME, VERSION},
     },
+    chain::name_of,
     condition::ChainId,
-    primitives::{Clock, SystemClock},
+    primitives::{Clock, SystemClock, Wallet},
 };
 
 /// However long the service would like, an authorization lasts no longer than this.
@@ -44,6 +45,7 @@ pub fn pay(
     purse: &Purse,
     signer: &PrivateKeySigner,
 ) -> Result<Payment, ClientError> {
+    let offered = quote.accepts.iter().map(|offer| offer.network.clone()).collect();
     let payable =
         quote.accepts.into_iter().filter(|offer| offer.scheme == SCHEME).find_map(|offer| {
             let token = USDC_TOKENS
@@ -52,8 +54,13 @@ pub fn pay(
                 .find(|it| it.network() == offer.network && it.address == offer.asset)?;
             Some((Usdc(offer.amount.parse().ok()?), token, offer))
         });
-    let (price, token, accepted) = payable.ok_or(ClientError::NoPayableOffer)?;
+    let (price, token, accepted) = payable.ok_or(ClientError::NoPayableOffer(offered))?;
     purse.take(price)?;
+    tracing::info!(
+        "Paying ${price} in USDC on {} from {}…",
+        name_of(token.chain()),
+        Wallet::from(signer.address())
+    );
     let validity = Duration::from_secs(accepted.max_timeout_seconds).min(LONGEST_VALIDITY);
     let authorization = Authorization {
         from: signer.address().into(),

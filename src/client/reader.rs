@@ -41,6 +41,10 @@ impl Reader {
         Self { has_receipts: false, ..self }
     }
 
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
     /// The room's page, for people. It lets its reader try to join.
     pub fn page(&self, channel: ChannelId) -> String {
         self.at(&format!("/rooms/{channel}"))

@@ -1,9 +1,6 @@
 //! Sending one request until it has a definite answer.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::{RequestBuilder, StatusCode};
@@ -22,6 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(150);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const TIME_TO_BE_MINED: Duration = Duration::from_secs(15);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How long to go on repeating a request.
@@ -35,45 +33,64 @@ pub enum Patience {
     Payment,
 }
 
+impl Patience {
+    fn deadline(self) -> Instant {
+        let secs = match self {
+            Self::Read => 5,
+            Self::Call => 110,
+            Self::Payment => 330,
+        };
+        Instant::now() + Duration::from_secs(secs)
+    }
+
+    /// Whether this ending says what became of an earlier try.
+    fn is_settled_by(self, error: &ClientError) -> bool {
+        use ErrorCode::*;
+        match (self, error.code()) {
+            (Self::Read, _) => true,
+            // The service looks a payment up before it looks at the challenge.
+            (Self::Payment, Some(InvalidChallenge)) => true,
+            (
+                _,
+                None
+                | Some(InvalidChallenge | RateLimited | Overloaded | BodyTooSlow | AlreadyClaimed),
+            ) => false,
+            _ => !error.leaves_doubt(),
+        }
+    }
+}
+
 /// Gives a 200, a signed "not met", or a quote. `request` must be safe to repeat.
 pub async fn send(request: RequestBuilder, patience: Patience) -> Result<Answer, ClientError> {
-    let total = match patience {
-        Patience::Read => Duration::from_secs(5),
-        Patience::Call => Duration::from_secs(110),
-        Patience::Payment => Duration::from_secs(330),
-    };
     let pauses = ExponentialBuilder::new()
         .with_min_delay(FIRST_PAUSE)
         .with_max_delay(LONGEST_PAUSE)
-        .without_max_times()
-        .with_total_delay(Some(total));
-    let was_in_doubt = AtomicBool::new(false);
+        .without_max_times();
+    let (began, deadline, mut is_in_doubt) = (Instant::now(), patience.deadline(), false);
     let is_worth_repeating = |error: &ClientError| {
-        use ErrorCode::{BodyTooSlow, ConfirmationsPending, Overloaded};
-        let is_in_doubt =
-            was_in_doubt.fetch_or(error.leaves_doubt(), Relaxed) || error.leaves_doubt();
-        match error {
-            ClientError::Transport(OutboundError::TooLarge) => false,
+        use ErrorCode::{BodyTooSlow, ConfirmationsPending, Overloaded, TransactionNotFound};
+        is_in_doubt |= error.leaves_doubt();
+        let may_change = match (error, error.code()) {
+            (ClientError::Transport(OutboundError::TooLarge), _) => false,
             // A service that was never there is not waited for. One that has just died is.
-            ClientError::Transport(OutboundError::Unreachable) => is_in_doubt,
-            _ => {
-                error.leaves_doubt()
-                    || matches!(error.code(), Some(Overloaded | BodyTooSlow | ConfirmationsPending))
-            }
-        }
+            (ClientError::Transport(OutboundError::Unreachable), _) => is_in_doubt,
+            (_, Some(TransactionNotFound)) => began.elapsed() < TIME_TO_BE_MINED,
+            (_, Some(Overloaded | BodyTooSlow | ConfirmationsPending)) => true,
+            _ => error.leaves_doubt(),
+        };
+        may_change && Instant::now() < deadline
     };
     let answer = (|| send_once(request.try_clone().expect("its body is in memory")))
         .retry(pauses)
-        .when(&is_worth_repeating)
+        .when(is_worth_repeating)
         .notify(|error, _| tracing::info!("{}. Trying again…", error.to_string().escape_debug()))
         .await;
-    answer.map_err(|error| match patience {
-        Patience::Call | Patience::Payment
-            if is_worth_repeating(&error) && was_in_doubt.load(Relaxed) =>
-        {
-            ClientError::InDoubt(Box::new(error))
+    answer.map_err(|error| {
+        if is_in_doubt && !patience.is_settled_by(&error) {
+            ClientError::InDoubt { cause: Box::new(error), room: None }
+        } else {
+            error
         }
-        _ => error,
     })
 }
 

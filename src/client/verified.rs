@@ -48,6 +48,18 @@ impl Claims<'_> {
 }
 
 impl<T> Verified<T> {
+    pub(super) fn unless(
+        self,
+        is_wrong: impl FnOnce(&Self) -> bool,
+        reason: &str,
+    ) -> Result<Self, ClientError> {
+        if is_wrong(&self) {
+            Err(ClientError::Unverified { reason: reason.into(), json: self.json })
+        } else {
+            Ok(self)
+        }
+    }
+
     pub(super) fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Verified<U> {
         Verified { answer: wrap(self.answer), receipts: self.receipts, json: self.json }
     }
@@ -67,7 +79,10 @@ impl Reader {
             self.key_sets.lock().clear();
             receipts = self.check(claims(&answer), &json).await;
         }
-        Ok(Verified { receipts: receipts.map_err(ClientError::Unverified)?, answer, json })
+        match receipts {
+            Ok(receipts) => Ok(Verified { answer, receipts, json }),
+            Err(reason) => Err(ClientError::Unverified { reason, json }),
+        }
     }
 
     async fn check(&self, claims: Claims<'_>, json: &[u8]) -> Result<Vec<Judged>, String> {
@@ -87,8 +102,13 @@ impl Reader {
                     failed.detail.as_deref().unwrap_or_default()
                 ));
             }
-            if claims.roster.is_some() && !judged.is_ejection && !judged.qualifies {
-                return Err("a member's receipt does not satisfy the room".into());
+            // An answer without a roster is a refusal or an ejection.
+            match (claims.roster.is_some() && !judged.is_ejection, judged.qualifies) {
+                (true, false) => return Err("a member's receipt does not satisfy the room".into()),
+                (false, true) => {
+                    return Err("a wallet is turned away on a receipt that qualifies".into());
+                }
+                _ => {}
             }
             all.push(judged);
         }
@@ -136,7 +156,7 @@ fn check_roster(listed: &Listed, jwks: &Value) -> Result<(), String> {
             signed.conditions_hash != conditions_hash(conditions, rule.as_ref()),
             "its roster is for other conditions",
         ),
-        // The roster may have one more, who was removed while the answer was being sent.
+        // The roster may have more, who were removed while the answer was being sent.
         (
             !listed.agents.iter().all(|agent| wallets.remove(&agent.wallet)),
             "an agent is not on its roster",

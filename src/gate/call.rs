@@ -102,8 +102,7 @@ impl Gate {
     ) -> Result<Spent, GateError> {
         let payment_nonce = caller.tender.as_ref().map(|it| it.payment.payload.authorization.nonce);
         // Only what a memo guards may be repeated: a call with a key, or one that is paid for.
-        let is_paid = matches!(action, Action::Declare | Action::Join | Action::Reverify);
-        let repeatable_as = caller.idempotency_key.or(payment_nonce.filter(|_| is_paid));
+        let repeatable_as = caller.idempotency_key.or(payment_nonce.filter(|_| action.may_cost()));
         let claim = Claim { action, room, request: caller.request, repeatable_as };
         let challenge = self.challenges.find(&caller.proof, claim).await?;
         if challenge.needs_chain() {

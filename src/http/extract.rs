@@ -24,7 +24,7 @@ use crate::{
     gate::{Caller, Held, Requester, Tender},
     identity::Proof,
     primitives::{Invalid, Wallet, json},
-    wire::{ErrorCode, IDEMPOTENCY_KEY},
+    wire::{ErrorCode, IDEMPOTENCY_KEY, request_hash},
 };
 
 const MAX_BODY_BYTES: usize = 256 * 1024;
@@ -39,7 +39,6 @@ pub struct Post {
 
 pub struct Origin {
     pub requester: Requester,
-    /// Of the path and the body in canonical form: spacing and key order do not count.
     request: B256,
     idempotency_key: Option<B256>,
     tender: Option<Arc<Tender>>,
@@ -104,7 +103,7 @@ impl FromRequest<App> for Post {
         };
         let origin = Origin {
             requester,
-            request: json::canonical_hash(&(parts.uri.path(), &body)),
+            request: request_hash(parts.uri.path(), &body),
             idempotency_key: parts.headers.get(IDEMPOTENCY_KEY).map(keccak256),
             tender: parts.extensions.get().cloned(),
             share: (!app.request_budget.is_free(bytes.len())).then(|| Arc::new(share) as _),

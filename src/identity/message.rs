@@ -24,6 +24,12 @@ pub enum Action {
     Pass,
 }
 
+impl Action {
+    pub fn may_cost(self) -> bool {
+        matches!(self, Self::Declare | Self::Join | Self::Reverify)
+    }
+}
+
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -44,6 +44,38 @@ prefixed_id!(ChannelId, "ch_");
 prefixed_id!(SessionId, "ses_");
 prefixed_id!(CallId, "call_");
 
+/// Either name of a room.
+#[derive(Debug, Clone, Copy)]
+pub enum RoomId {
+    Channel(ChannelId),
+    Session(SessionId),
+}
+
+impl RoomId {
+    pub fn channel(self) -> Option<ChannelId> {
+        if let Self::Channel(channel) = self { Some(channel) } else { None }
+    }
+
+    pub fn session(self) -> SessionId {
+        match self {
+            Self::Channel(channel) => channel.session(),
+            Self::Session(session) => session,
+        }
+    }
+}
+
+impl From<ChannelId> for RoomId {
+    fn from(channel: ChannelId) -> Self {
+        Self::Channel(channel)
+    }
+}
+
+impl From<SessionId> for RoomId {
+    fn from(session: SessionId) -> Self {
+        Self::Session(session)
+    }
+}
+
 impl CallId {
     pub fn random() -> Self {
         Self(B128::new(rand::random()))

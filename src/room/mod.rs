@@ -21,13 +21,13 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     event::{Event, EventKind, Reason},
     finding::Finding,
-    ids::{CallId, ChannelId, SessionId},
+    ids::{CallId, ChannelId, RoomId, SessionId},
     reservation::Reservation,
     rule::Rule,
     slim::{SlimModerator, SlimProgress, is_room_channel},
     standing::{AgentStanding, Applicant, Application},
     step::{Change, Ejected, Outcome, Step},
-    terms::{Declaration, ReverifyPolicy, Terms, conditions_hash},
+    terms::{Declaration, LIFETIME_SECS, ReverifyPolicy, Terms, conditions_hash},
 };
 use crate::{
     primitives::{Family, Timestamp, Wallet},

@@ -16,7 +16,7 @@ use crate::{
 const MAX_DELEGATIONS: usize = 3;
 const DEFAULT_CAPACITY: u64 = 2;
 const DEFAULT_LIFETIME_SECS: u64 = 3600;
-const LIFETIME_SECS: RangeInclusive<u64> = 60..=2_592_000;
+pub const LIFETIME_SECS: RangeInclusive<u64> = 60..=2_592_000;
 
 /// Who may ask for a re-verify, and who pays for it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -30,3 +30,8 @@ pub const AGENT_WALLET: HeaderName = HeaderName::from_static("x-agent-wallet");
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// What makes two requests the same: the path, and the body in canonical form.
+pub fn request_hash(path: &str, body: &impl serde::Serialize) -> alloy::primitives::B256 {
+    crate::primitives::json::canonical_hash(&(path, body))
+}

@@ -27,10 +27,6 @@ impl Words {
     fn of(text: impl Into<String>, parts: Vec<Self>) -> Self {
         Self { text: text.into(), label: None, parts }
     }
-
-    pub fn of_condition(condition: &Condition) -> Self {
-        condition_in_words(condition)
-    }
 }
 
 impl Requirements {
@@ -66,7 +62,7 @@ impl Requirements {
     }
 }
 
-fn condition_in_words(condition: &Condition) -> Words {
+pub fn condition_in_words(condition: &Condition) -> Words {
     let field = |name| {
         let value = condition.get(name)?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
@@ -78,9 +74,7 @@ fn condition_in_words(condition: &Condition) -> Words {
             "token_balance" => format!("Holds at least {} {}", field("threshold")?, token()?),
             "nft_ownership" => format!("Owns an NFT of {}", field("contractAddress")?),
             "eas_attestation" => match (field("template"), field("attester")) {
-                (Some(template), _) => {
-                    format!("Has the attestation {}", template.replace('_', " "))
-                }
+                (Some(template), _) => template_in_words(&template)?.into(),
                 (None, attester) => format!(
                     "Has an attestation of schema {} from {}",
                     field("schemaId")?,
@@ -121,6 +115,17 @@ fn condition_in_words(condition: &Condition) -> Words {
         |it| it + &place,
     );
     Words { label: field("label"), ..Words::of(text, Vec::new()) }
+}
+
+fn template_in_words(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "coinbase_verified_account" => "Has an account that Coinbase has verified",
+        "coinbase_verified_country" => "Has a country, whichever, that Coinbase has verified",
+        "coinbase_one" => "Is a member of Coinbase One",
+        "gitcoin_passport_score" => "Has a Gitcoin Passport that scores 20 or more",
+        "gitcoin_passport_active" => "Has a Gitcoin Passport that scores above 0",
+        _ => return None,
+    })
 }
 
 /// By its address alone: a symbol is whatever its contract says.

@@ -1,4 +1,5 @@
 // Drives `anteroom mcp` with the official SDK, against the sandbox at ANTEROOM_URL. Prints the answers.
+import assert from "node:assert/strict";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 
@@ -18,7 +19,10 @@ async function call(client, name, input) {
 }
 
 const [alice, bob] = await Promise.all(wallets.slice(0, 2).map(agent));
-const { channelId: room } = await call(alice, "room_declare", { holds: ["100 USDC on base"], reverify_policy: "requester" });
+// The limit covers one declare, so the repeat has to wait for the first.
+const declare = () => call(alice, "room_declare", { holds: ["100 USDC on base"], reverify_policy: "requester" });
+const [{ channelId: room }, repeat] = await Promise.all([declare(), declare()]);
+assert.equal(repeat.channelId, room);
 const answers = [
   (await alice.listTools()).tools.map((tool) => tool.name).sort(),
   await call(bob, "room_join", { room }),

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::{
-    requests::{Claim, Declare, Join, RoomName},
+    requests::{Claim, Declare, Join},
     summary::Summary,
 };
 use crate::{
     client::{Client, Reader, Reverified, Verified, receipts::Judged, shorthand},
     condition::ChainId,
-    primitives::{Clock, SystemClock},
-    room::ChannelId,
+    primitives::{Clock, Invalid, SystemClock},
+    room::{ChannelId, RoomId},
     wire::{Bought, JoinAnswer, RoomStatus},
 };
 
@@ -29,6 +29,14 @@ impl Done {
         }
     }
 
+    /// The call has been paid for, so a read that fails only leaves the summary short.
+    async fn with_status(mut self, reader: &Reader, channel: ChannelId) -> Self {
+        if let Ok(status) = reader.status(channel).await {
+            self.summary = self.summary.filled_from(status);
+        }
+        self.named(reader, Some(channel))
+    }
+
     fn named(mut self, reader: &Reader, channel: Option<ChannelId>) -> Self {
         (self.summary.channel_id, self.summary.page) = (channel, channel.map(|it| reader.page(it)));
         self
@@ -45,74 +53,59 @@ pub async fn declare(client: &Client, request: Declare) -> Result<Done> {
     let room = client.declare(request.into_fields()?).await?;
     let summary = Summary {
         session_id: room.session_id,
-        status: Some(room.session_id.map_or(RoomStatus::Waiting, |_| RoomStatus::Active)),
-        agents_joined: Some(1),
-        capacity: Some(room.capacity),
         expires_at: Some(room.expires_at),
-        slim: Some(room.slim),
         ..Summary::default()
     };
-    Ok(Done::from(summary).named(&client.reader, Some(room.channel_id)))
+    Ok(Done::from(summary).with_status(&client.reader, room.channel_id).await)
 }
 
 pub async fn join(client: &Client, Join { room, fields }: Join) -> Result<Done> {
-    let channel = room.channel()?;
+    let channel = room.channel(&client.reader)?;
     let joined = client.clone().showing(fields.unwrap_or_default()).join(channel).await?;
     let done = Done::of(joined, |answer, receipts| match answer {
-        JoinAnswer::Waiting(room) => Summary {
-            status: Some(room.status),
-            agents_joined: Some(room.agents_joined),
-            capacity: Some(room.capacity),
-            expires_at: Some(room.expires_at),
-            slim: Some(room.slim),
-            ..Summary::default()
-        },
+        JoinAnswer::Waiting(_) => Summary::default(),
         JoinAnswer::Live(room) => Summary {
-            expires_at: Some(room.expires_at),
             epoch: Some(room.roster.epoch),
             rule: Some(room.requirements.in_words()),
-            slim: Some(room.slim),
             ..Summary::of_roster(room.session_id, &room.agents, receipts, SystemClock.now())
         },
     });
-    Ok(done.named(&client.reader, Some(channel)))
+    Ok(done.with_status(&client.reader, channel).await)
 }
 
-pub async fn show(reader: &Reader, room: RoomName) -> Result<Done> {
-    let channel = room.channel().ok();
-    if let Some(channel) = channel
-        && let room = reader.status(channel).await?
-        && room.status == RoomStatus::Waiting
+pub async fn show(reader: &Reader, room: RoomId) -> Result<Done> {
+    if let Some(channel) = room.channel()
+        && let status = reader.status(channel).await?
+        && status.status == RoomStatus::Waiting
     {
-        let summary = Summary {
-            status: Some(room.status),
-            agents_joined: Some(room.agents_joined),
-            capacity: Some(room.capacity),
-            expires_at: Some(room.expires_at),
-            epoch: Some(room.epoch),
-            watch: room.watch,
-            slim: Some(room.slim),
-            rule: Some(room.requirements.in_words()),
-            ..Summary::default()
-        };
-        return Ok(Done::from(summary).named(reader, Some(channel)));
+        return Ok(Done::from(Summary::default().filled_from(status)).named(reader, Some(channel)));
     }
     let (id, now) = (room.session(), SystemClock.now());
     let done = Done::of(reader.session(id).await?, |it, receipts| {
         Summary::of_session(id, it, receipts, now)
     });
-    Ok(done.named(reader, channel))
+    Ok(done.named(reader, room.channel()))
 }
 
-pub async fn reverify(client: &Client, room: RoomName) -> Result<Done> {
-    let id = room.session();
-    let done = Done::of(client.reverify(id).await?, |answer, receipts| match answer {
-        Reverified::Live(session) => Summary::of_session(id, *session, receipts, SystemClock.now()),
+pub async fn reverify(client: &Client, room: RoomId) -> Result<Done> {
+    if let Some(channel) = room.channel()
+        && client.reader.status(channel).await?.status == RoomStatus::Waiting
+    {
+        return Err(Invalid::field(
+            "room",
+            "it is waiting for members, and can be re-verified once it is full",
+        )
+        .into());
+    }
+    let done = Done::of(client.reverify(room).await?, |answer, receipts| match answer {
+        Reverified::Live(session) => {
+            Summary::of_session(room.session(), *session, receipts, SystemClock.now())
+        }
         Reverified::Emptied(ended) => {
             Summary { ejected: ended.ejected, channel_closed: Some(true), ..Summary::default() }
         }
     });
-    Ok(done.named(&client.reader, room.channel().ok()))
+    Ok(done.named(&client.reader, room.channel()))
 }
 
 pub async fn claim(reader: &Reader, Claim { transaction, chain }: Claim) -> Result<Bought> {

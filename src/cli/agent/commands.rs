@@ -14,15 +14,15 @@ use serde_json::json;
 use super::{
     Connection,
     actions::{self, Done},
-    exit::{EXIT_CODES, Failure},
-    requests::{Claim, Declare, Join, Kick, Leave, Pass, Read, RoomName, Watch},
+    exit::{EXIT_CODES, Failure, NotSaved},
+    requests::{Claim, Declare, Join, Kick, Leave, Pass, Read, Watch},
     table,
 };
 use crate::{
     billing::Credits,
-    cli::say,
+    cli::{is_closed_pipe, say},
     client::{ClientError, Reader},
-    primitives::{Clock, SystemClock},
+    primitives::{Clock, Invalid, SystemClock},
     room::Event,
 };
 
@@ -98,9 +98,13 @@ impl Output {
 
     fn exit(self, outcome: Result<()>) -> Result<ExitCode> {
         let Err(error) = outcome else { return Ok(ExitCode::SUCCESS) };
+        if is_closed_pipe(&error) {
+            return Err(error);
+        }
         let failure = Failure::of(&error);
         eprintln!("error: {}", failure.message);
-        if self.json {
+        // The result has been printed already.
+        if self.json && !error.is::<NotSaved>() {
             say!("{}", failure.json());
         }
         Ok(failure.exit_code.into())
@@ -113,11 +117,9 @@ struct Archive(Option<File>);
 impl Archive {
     fn open(path: Option<&PathBuf>) -> Result<Self> {
         let open = |path| {
-            OpenOptions::new()
-                .create(true)
-                .append(true)
-                .open(path)
-                .with_context(|| format!("cannot write to {path:?}"))
+            OpenOptions::new().create(true).append(true).open(path).map_err(|error| {
+                Invalid::field("--save", format!("cannot write to {path:?}: {error}"))
+            })
         };
         Ok(Self(path.map(open).transpose()?))
     }
@@ -133,10 +135,13 @@ pub async fn room(args: RoomArgs) -> Result<ExitCode> {
     let run = async {
         let archive = Archive::open(args.save.as_ref())?;
         let outcome = act(args, &archive).await;
-        if let Some(ClientError::NotMet(refusal)) =
-            outcome.as_ref().err().and_then(|it| it.downcast_ref())
-        {
-            archive.add(&refusal.json)?;
+        let evidence = match outcome.as_ref().err().and_then(|it| it.downcast_ref()) {
+            Some(ClientError::NotMet(refusal)) => Some(&refusal.json),
+            Some(ClientError::Unverified { json, .. }) => Some(json),
+            _ => None,
+        };
+        if let Some(Err(error)) = evidence.map(|json| archive.add(json)) {
+            tracing::warn!("{error:#}");
         }
         outcome
     };
@@ -147,42 +152,46 @@ async fn act(args: RoomArgs, archive: &Archive) -> Result<()> {
     let (output, reader) = (args.output, args.connection.reader()?);
     let reader = if args.no_receipts { reader.without_receipts() } else { reader };
     let client = || args.connection.client(reader.clone());
-    let Done { summary, mut evidence } = match args.command {
+    let Done { summary, evidence } = match args.command {
         RoomCommand::Declare(request) => actions::declare(&client()?, request).await?,
         RoomCommand::Join(request) => actions::join(&client()?, request).await?,
-        RoomCommand::Show(Read { room, .. }) => actions::show(&reader, room).await?,
-        RoomCommand::Reverify(Read { room, .. }) => actions::reverify(&client()?, room).await?,
+        RoomCommand::Show(Read { room, .. }) => actions::show(&reader, room.id(&reader)?).await?,
+        RoomCommand::Reverify(Read { room, .. }) => {
+            actions::reverify(&client()?, room.id(&reader)?).await?
+        }
         RoomCommand::Watch(request) => return watch(&reader, request, output, archive).await,
         RoomCommand::Kick(Kick { room, wallet }) => {
-            let kicked = client()?.kick(room.channel()?, wallet).await?;
+            let kicked = client()?.kick(room.channel(&reader)?, wallet).await?;
             return output.print(kicked, |it| {
                 format!("{} is out. {}", it.kicked, rest(Some(it.remaining_agents)))
             });
         }
         RoomCommand::Leave(Leave { room }) => {
-            let left = client()?.leave(room.channel()?).await?;
+            let left = client()?.leave(room.channel(&reader)?).await?;
             return output
                 .print(left, |it| format!("{} has left. {}", it.left, rest(it.remaining_agents)));
         }
         RoomCommand::Pass(Pass { room, audience }) => {
-            return output.print(client()?.pass(room.channel()?, &audience).await?, |it| {
+            return output.print(client()?.pass(room.channel(&reader)?, &audience).await?, |it| {
                 table::plain(&it.pass)
             });
         }
     };
     output.print(&summary, |it| table::room(it, SystemClock.now()))?;
-    if args.save.is_none() {
-        return Ok(());
-    }
-    if let (None, Some(id)) = (&evidence, summary.session_id) {
-        evidence = actions::show(&reader, RoomName::Session(id)).await?.evidence;
-    }
-    if evidence.is_none() {
-        tracing::info!(
-            "There are no receipts to save until the session starts. Then use `room show --save`."
-        );
-    }
-    evidence.map_or(Ok(()), |answer| archive.add(&answer))
+    let save = async {
+        let evidence = match (evidence, summary.session_id) {
+            (None, Some(id)) => actions::show(&reader, id.into()).await?.evidence,
+            (evidence, _) => evidence,
+        };
+        let Some(answer) = evidence else {
+            tracing::info!(
+                "There are no receipts to save until the session starts. Then use `room show --save`."
+            );
+            return Ok(());
+        };
+        archive.add(&answer)
+    };
+    if args.save.is_some() { save.await.context(NotSaved) } else { Ok(()) }
 }
 
 fn rest(members: Option<usize>) -> String {
@@ -198,7 +207,7 @@ async fn watch(
     output: Output,
     archive: &Archive,
 ) -> Result<()> {
-    let mut events = reader.events(room.channel()?, after).await?;
+    let mut events = reader.events(room.channel(reader)?, after).await?;
     tracing::info!("Listening. Ctrl-C stops.");
     while let Some(event) = events.next().await? {
         if event.answer.attestation.is_some() {

@@ -21,6 +21,7 @@ use crate::{
     billing::Usdc,
     client::{Client, Reader, shorthand},
     condition::ChainId,
+    primitives::Invalid,
     wire::API,
 };
 
@@ -52,7 +53,11 @@ impl Connection {
     }
 
     fn client(&self, reader: Reader) -> Result<Client> {
-        let client = Client::new(reader, self.key.signer()?).spending_up_to(self.max_spend);
+        let client = Client::new(
+            reader,
+            self.key.signer().map_err(|error| Invalid::whole(format!("{error:#}")))?,
+        )
+        .spending_up_to(self.max_spend);
         Ok(self.pay_on.into_iter().fold(client, Client::paying_on))
     }
 }

@@ -7,25 +7,26 @@ use clap::Args;
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::{
-    client::{receipts::text_of, shorthand},
+    client::{Reader, receipts::text_of, shorthand},
     primitives::{Invalid, Wallet, json},
-    room::{ChannelId, SessionId},
+    room::{ChannelId, LIFETIME_SECS, RoomId},
 };
 
-#[derive(Args, Deserialize, JsonSchema, Default)]
+#[derive(Debug, Args, Deserialize, JsonSchema, Default)]
 #[serde(default, deny_unknown_fields)]
 pub struct Declare {
-    /// A holding that members need: "100 USDC on base", "0.5 ETH on ethereum", or with a token's
+    /// Holdings that members need, each such as "100 USDC on base", "0.5 ETH on ethereum", or with a token's
     /// address, "5 0x… on polygon"
     #[arg(long, value_name = "HOLDING")]
     holds: Vec<String>,
-    /// An NFT collection of which members need one: "0x… on base"
+    /// NFT collections that members need one of, each as "0x… on base"
     #[arg(long, value_name = "COLLECTION")]
     owns: Vec<String>,
-    /// Any other condition, as JSON. The service's /llms.txt lists the types
-    #[arg(long = "condition", value_name = "JSON", value_parser = object)]
+    /// Other conditions, each such as {"type": "farcaster_id"}. The service's /llms.txt lists the types
+    #[arg(long = "condition", value_name = "JSON|@FILE", value_parser = object)]
     conditions: Vec<json::Object>,
     /// One of the conditions is enough. Otherwise all must be met
     #[arg(long)]
@@ -39,7 +40,7 @@ pub struct Declare {
     /// The room's lifetime, such as 90m or 7d. The default is 1h, and the most 30d
     #[arg(long, value_name = "TIME")]
     expires_in: Option<String>,
-    /// The service ejects by itself and keeps receipts fresh, for the creator's credits
+    /// The service ejects by itself and keeps receipts fresh, for as long as the creator has credits
     #[arg(long)]
     watch: bool,
     /// Only these wallets may join
@@ -49,23 +50,23 @@ pub struct Declare {
     /// Who may ask for a re-verify: members (the default), creator, or requester, who then pays
     #[arg(long, value_name = "WHO")]
     reverify_policy: Option<String>,
-    /// Further fields of the API's declare, as JSON, such as rule, proof or agentStanding
-    #[arg(long, value_name = "JSON", value_parser = object)]
+    /// Further fields of the API's declare, as JSON, such as {"proof": "merkle"}
+    #[arg(long, value_name = "JSON|@FILE", value_parser = object)]
     fields: Option<json::Object>,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Join {
     /// The room's channel id (ch_…), or the URL of its page
     #[schemars(with = "String")]
     pub room: RoomName,
-    /// Further fields of the API's join, as JSON, such as delegation or agentId
-    #[arg(long, value_name = "JSON", value_parser = object)]
+    /// Further fields of the API's join, as JSON, such as {"agentId": "42"}
+    #[arg(long, value_name = "JSON|@FILE", value_parser = object)]
     pub fields: Option<json::Object>,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Read {
     /// The room's channel id (ch_…), its session id (ses_…), or the URL of its page
@@ -77,7 +78,7 @@ pub struct Read {
     pub receipt_of: Option<Wallet>,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Leave {
     /// The room's channel id (ch_…), or the URL of its page
@@ -85,7 +86,7 @@ pub struct Leave {
     pub room: RoomName,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Kick {
     /// The room's channel id (ch_…), or the URL of its page
@@ -96,7 +97,7 @@ pub struct Kick {
     pub wallet: Wallet,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pass {
     /// The room's channel id (ch_…), or the URL of its page
@@ -107,7 +108,7 @@ pub struct Pass {
     pub audience: String,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watch {
     /// The room's channel id (ch_…), or the URL of its page
@@ -118,7 +119,7 @@ pub struct Watch {
     pub after: Option<u64>,
 }
 
-#[derive(Args, Deserialize, JsonSchema)]
+#[derive(Debug, Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Claim {
     /// The hash of the USDC transfer to the service
@@ -171,8 +172,10 @@ fn seconds_in(text: &str) -> Result<u64, Invalid> {
         let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
         length.as_secs().try_into().ok()
     };
-    let seconds = text.trim().parse().ok().or_else(of_span);
-    seconds.ok_or_else(|| Invalid::field("expires_in", "write a time such as 90m, 12h or 7d"))
+    let seconds = text.trim().parse().ok().or_else(of_span).filter(|it| LIFETIME_SECS.contains(it));
+    seconds.ok_or_else(|| {
+        Invalid::field("expires_in", "write a time from 1m to 30d, such as 90m or 12h")
+    })
 }
 
 /// JSON on the command line, or `@FILE`.
@@ -189,27 +192,32 @@ fn object(text: &str) -> Result<json::Object, String> {
     }
 }
 
-#[derive(Clone, Copy, serde_with::DeserializeFromStr)]
-pub enum RoomName {
-    Channel(ChannelId),
-    Session(SessionId),
+#[derive(Debug, Clone, serde_with::DeserializeFromStr)]
+pub struct RoomName {
+    id: RoomId,
+    page: Option<Url>,
 }
 
 impl RoomName {
-    pub fn channel(self) -> Result<ChannelId, Invalid> {
-        match self {
-            Self::Channel(channel) => Ok(channel),
-            Self::Session(_) => {
-                Err(Invalid::field("room", "a session id only reads: give the channel id (ch_…)"))
+    /// A link does not choose the service, to which we might then pay.
+    pub fn id(&self, service: &Reader) -> Result<RoomId, Invalid> {
+        match self.page.as_ref().map(Url::origin).filter(|it| *it != service.url().origin()) {
+            Some(other) => {
+                let (theirs, ours) = (other.ascii_serialization(), service.url());
+                Err(Invalid::field(
+                    "room",
+                    format!("it is at {theirs}, but ANTEROOM_URL or --url is {ours}"),
+                ))
             }
+            None => Ok(self.id),
         }
     }
 
-    pub fn session(self) -> SessionId {
-        match self {
-            Self::Channel(channel) => channel.session(),
-            Self::Session(session) => session,
-        }
+    pub fn channel(&self, service: &Reader) -> Result<ChannelId, Invalid> {
+        let channel = self.id(service)?.channel();
+        channel.ok_or_else(|| {
+            Invalid::field("room", "this needs the channel id (ch_…), and not the session id")
+        })
     }
 }
 
@@ -217,10 +225,16 @@ impl FromStr for RoomName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let id = text.trim().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        let named = id.parse().map(Self::Channel).or(id.parse().map(Self::Session));
-        named.map_err(
-            |_| "a room is named by ch_ or ses_ and 32 hex digits, or by the URL of its page",
-        )
+        let page = text.trim().parse::<Url>().ok();
+        let id = page
+            .as_ref()
+            .map_or(text, Url::path)
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        let id = id.parse().map(RoomId::Channel).or(id.parse().map(RoomId::Session));
+        let form = "a room is named by ch_ or ses_ and 32 hex digits, or by the URL of its page";
+        Ok(Self { id: id.map_err(|_| form)?, page })
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     client::receipts::Judged,
     primitives::{Timestamp, Wallet},
     room::{ChannelId, SessionId},
-    wire::{Agent, RoomStatus, Session, SlimFields, WatchStatus, Words},
+    wire::{Agent, Channel, RoomStatus, Session, SlimFields, WatchStatus, Words},
 };
 
 #[skip_serializing_none]
@@ -43,6 +43,21 @@ pub struct Member {
 }
 
 impl Summary {
+    pub fn filled_from(self, room: Channel) -> Self {
+        Self {
+            session_id: self.session_id.or(room.session_id),
+            status: self.status.or(Some(room.status)),
+            agents_joined: self.agents_joined.or(Some(room.agents_joined)),
+            capacity: Some(room.capacity),
+            expires_at: Some(room.expires_at),
+            epoch: self.epoch.or(Some(room.epoch)),
+            watch: room.watch,
+            slim: Some(room.slim),
+            rule: self.rule.or_else(|| Some(room.requirements.in_words())),
+            ..self
+        }
+    }
+
     pub fn of_session(
         id: SessionId,
         session: Session,

@@ -11,7 +11,7 @@ use crate::{
     client::receipts::{Judged, ResultLine},
     primitives::Timestamp,
     room::Event,
-    wire::{WatchStatus, Words},
+    wire::{WatchStatus, Words, condition_in_words},
 };
 
 pub fn room(room: &Summary, now: Timestamp) -> String {
@@ -90,7 +90,7 @@ pub fn unmet(receipts: &[Judged]) -> Vec<String> {
     let in_words = |result: &ResultLine| {
         let condition = serde_json::from_value(result.evaluated_condition.clone()).ok()?;
         let reason = result.fail_reason.as_str().map(|it| format!(" ({it})")).unwrap_or_default();
-        Some(plain(&(Words::of_condition(&condition).text + &reason)))
+        Some(plain(&(condition_in_words(&condition).text + &reason)))
     };
     results.filter(|result| !result.met).filter_map(in_words).collect()
 }
@@ -119,7 +119,9 @@ fn outline(words: &Words, depth: usize) -> String {
 }
 
 fn watch(watch: &WatchStatus) -> String {
-    watch.reason.map_or(word(watch.status), |reason| format!("PAUSED, because {reason}"))
+    watch
+        .reason
+        .map_or(word(watch.status), |reason| format!("PAUSED, and ejects nobody, because {reason}"))
 }
 
 /// Its text on the wire.

@@ -1,5 +1,5 @@
 // The room page. All that comes from the service is written as text, and never as HTML.
-/* global document, location, EventSource, fetch, setInterval, setTimeout */
+/* global AbortSignal, document, location, EventSource, fetch, setInterval, setTimeout */
 
 /**
  * @typedef {{ text: string, label?: string, parts?: Words[] }} Words
@@ -143,7 +143,7 @@ async function refresh() {
   if (isRefreshing || hasEnded) return;
   isRefreshing = true;
   try {
-    const answer = await fetch(`${channel}/view`);
+    const answer = await fetch(`${channel}/view`, { signal: AbortSignal.timeout(REFRESH_MS) });
     if (answer.status === 404) return showEnd();
     if (!answer.ok) throw new Error(answer.statusText);
     const view = /** @type {View} */ (await answer.json());

@@ -25,6 +25,8 @@ struct Stage {
     app: TestApp,
     url: String,
     meddler: Arc<Mutex<Meddler>>,
+    /// A quote, with which every signed call is answered.
+    demand: Arc<Mutex<Option<String>>>,
 }
 
 impl Stage {
@@ -34,9 +36,16 @@ impl Stage {
             Arc::new(Mutex::new(app.api.clone())),
             Arc::new(Mutex::new(Box::new(|_: &str, _: &mut _, _: &mut _| ()) as Meddler)),
         );
-        let state = (target.clone(), meddler.clone());
+        let demand = Arc::<Mutex<Option<String>>>::default();
+        let state = (target.clone(), meddler.clone(), demand.clone());
         let forward = async move |request: Request| {
             let ((parts, body), api) = (request.into_parts(), state.0.lock().clone());
+            if let Some(quote) =
+                state.2.lock().clone().filter(|_| !parts.uri.path().ends_with("challenge"))
+            {
+                return (StatusCode::PAYMENT_REQUIRED, [("payment-required", quote)])
+                    .into_response();
+            }
             let request = api
                 .http
                 .request(parts.method, format!("{}{}", api.url, parts.uri))
@@ -65,7 +74,7 @@ impl Stage {
         };
         let url = serve(axum::Router::new().fallback(forward)).await;
         *target.lock() = app.replica_with(&[("PUBLIC_URL", &url)]).await;
-        Self { app, url, meddler }
+        Self { app, url, meddler, demand }
     }
 
     fn meddle(&self, meddler: impl FnMut(&str, &mut StatusCode, &mut Value) + Send + 'static) {
@@ -170,7 +179,7 @@ async fn an_answer_that_its_signatures_do_not_bear_out_is_refused() {
         });
         let refusal = alice.reader.session(room.session()).await.unwrap_err();
         assert!(
-            matches!(&refusal, ClientError::Unverified(why) if why.contains(words)),
+            matches!(&refusal, ClientError::Unverified { reason, .. } if reason.contains(words)),
             "{words}: {refusal}"
         );
     }
@@ -183,7 +192,7 @@ async fn events_go_on_without_gap_or_repeat_when_the_stream_breaks() {
     let room = alice.declare(live(json!({}))).await.unwrap().channel_id;
     let mut events = alice.reader.events(room, Some(0)).await.unwrap();
     stage.app.chain.transfer_usdc(agent.address, MARKET, usdc(150)).await.unwrap();
-    assert!(matches!(alice.reverify(room.session()).await.unwrap().answer, Reverified::Emptied(_)));
+    assert!(matches!(alice.reverify(room).await.unwrap().answer, Reverified::Emptied(_)));
 
     let mut heard = Vec::new();
     while let Some(event) = events.next().await.unwrap() {
@@ -195,4 +204,71 @@ async fn events_go_on_without_gap_or_repeat_when_the_stream_breaks() {
         heard.contains(&(3, EventKind::Ejected)) && heard.last().unwrap().1 == EventKind::Closed,
         "{heard:?}"
     );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_declare_that_ends_in_doubt_names_its_room() {
+    let stage = Stage::start().await;
+    let (alice, _) = stage.client("5").await;
+    let mut statuses = [StatusCode::BAD_GATEWAY, StatusCode::TOO_MANY_REQUESTS].into_iter();
+    stage.meddle(move |path, status, json| {
+        if path.ends_with("declare") && *status == 200 {
+            (*status, *json) = (statuses.next().unwrap(), json!("the proxy's own page"));
+        }
+    });
+
+    let Err(ClientError::InDoubt { room: Some(room), .. }) = alice.declare(terms(json!({}))).await
+    else {
+        panic!()
+    };
+    assert_eq!(alice.reader.status(room).await.unwrap().agents_joined, 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nobody_is_turned_away_without_a_receipt_that_says_so() {
+    let stage = Stage::start().await;
+    let ((alice, _), (bob, poor)) = (stage.client("5").await, stage.client("5").await);
+    let room = alice.declare(live(json!({}))).await.unwrap().channel_id;
+    let passing =
+        json!(alice.reader.session(room.session()).await.unwrap().answer.agents[0].attestation);
+    stage.app.chain.transfer_usdc(poor.address, MARKET, usdc(150)).await.unwrap();
+    let Err(ClientError::NotMet(refusal)) = bob.join(room).await else { panic!() };
+    let bobs: Value = serde_json::from_slice(&refusal.json).unwrap();
+
+    for (words, receipt) in
+        [("qualifies", passing), ("another wallet", bobs["attestation"].clone())]
+    {
+        let forged = with(bobs.clone(), json!({ "attestation": receipt }));
+        stage.meddle(move |path, status, json| {
+            if path.ends_with("declare") {
+                (*status, *json) = (StatusCode::FORBIDDEN, forged.clone());
+            }
+        });
+        assert!(alice.declare(terms(json!({}))).await.unwrap_err().to_string().contains(words));
+    }
+    stage.meddle(|_, _, json| {
+        json.get_mut("ejected").into_iter().for_each(|it| *it = json!([random_address()]))
+    });
+    assert!(
+        alice.reverify(room).await.unwrap_err().to_string().contains("an ejection has no receipt")
+    );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_free_action_and_another_token_are_never_paid_for() {
+    let stage = Stage::start().await;
+    let (alice, agent) = stage.client("5").await;
+    let quote = agent.declares(terms(json!({}))).await.quote();
+    let mut foreign = quote.clone();
+    foreign["accepts"][0]["asset"] = json!(NFT);
+    for (quote, is_declare) in [(quote, false), (foreign, true)] {
+        let header = anteroom::billing::x402::encode_header(&quote);
+        *stage.demand.lock() = Some(header);
+        let refusal = if is_declare {
+            alice.declare(terms(json!({}))).await.err()
+        } else {
+            alice.credits().await.err()
+        };
+        assert!(refusal.is_some() && alice.left_to_spend() == Usdc::cents(500));
+    }
 }

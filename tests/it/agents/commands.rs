@@ -105,11 +105,11 @@ async fn a_key_comes_from_a_keystore_that_ethers_wrote() {
     let opened = json_of(balance().env("ANTEROOM_KEYSTORE_PASSWORD", "pässword")).await;
     assert_eq!(opened["wallet"], sandbox.wallet("bob", "address"));
     assert!(
-        exits_with(1, balance().env("ANTEROOM_KEYSTORE_PASSWORD", "other"))
+        exits_with(2, balance().env("ANTEROOM_KEYSTORE_PASSWORD", "other"))
             .await
             .contains("password is wrong")
     );
-    assert!(exits_with(1, &mut balance()).await.contains("set ANTEROOM_KEYSTORE_PASSWORD"));
+    assert!(exits_with(2, &mut balance()).await.contains("set ANTEROOM_KEYSTORE_PASSWORD"));
 }
 
 #[tokio::test]
@@ -137,6 +137,15 @@ async fn a_label_cannot_drive_the_terminal_and_bad_input_is_named() {
     for (more, words) in faults {
         assert!(exits_with(2, sandbox.by("alice", &HOLDS).args(more)).await.contains(words));
     }
+    let strange = ["--fields", r#"{"\u001b[2J": 1}"#];
+    assert!(exits_with(2, sandbox.by("alice", &HOLDS).args(strange)).await.contains(r"\u{1b}[2J"));
+    let elsewhere =
+        format!("https://door.example/rooms/{}?x#y", room["channelId"].as_str().unwrap());
+    assert!(
+        exits_with(2, &mut sandbox.by("bob", &["room", "join", &elsewhere]))
+            .await
+            .contains("it is at https://door.example")
+    );
     exits_with(6, sandbox.by("alice", &HOLDS).args(["--url", "http://127.0.0.1:1"])).await;
     assert!(exits_with(0, &mut anteroom(&["completions", "bash"])).await.contains("--max-spend"));
 }

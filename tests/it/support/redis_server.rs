@@ -14,7 +14,9 @@ use redis::{FromRedisValue, InfoDict, RedisResult};
 use tempfile::TempDir;
 
 pub const REDIS_PASSWORD: &str = "redis-5ecret";
-const DURABLE: &str = "save \"\"\nappendonly yes\nappendfsync always\nrepl-diskless-sync-delay 0";
+/// Without `force`, a replica that has only just synced refuses to stop.
+const DURABLE: &str = "save \"\"\nappendonly yes\nappendfsync always\nrepl-diskless-sync-delay 0\n\
+    shutdown-on-sigterm now force";
 const SERVICE: &str = "anteroom";
 
 /// One that is free, and below those that the system hands out, so that it stays free over a restart.
