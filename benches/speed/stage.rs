@@ -71,7 +71,7 @@ pub fn strangers(api: &Api, count: usize) -> Vec<Agent> {
 /// The settings for a stand-in that meets every condition, and keeps no record.
 pub async fn insumer() -> (Upstream, String) {
     let upstream = Upstream::start().await;
-    upstream.world().is_forgetful = true;
+    upstream.world().is_plain = true;
     let jwks_url = format!("{}/jwks.json", upstream.url);
     (upstream, jwks_url)
 }

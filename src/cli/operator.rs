@@ -17,7 +17,7 @@ use crate::{
         Config, KeyFile,
         backup::{self, Tally},
     },
-    store::Store,
+    store::{Store, Tenancy},
 };
 
 #[derive(clap::Subcommand)]
@@ -51,7 +51,7 @@ pub enum KeysCommand {
 pub async fn ledger(config: ConfigArgs, command: LedgerCommand) -> Result<()> {
     let (config, clock) = (config.load()?, Arc::new(SystemClock));
     let store = match command {
-        LedgerCommand::Import { .. } => config.open_store(clock.clone()).await?,
+        LedgerCommand::Import { .. } => config.open_store(Tenancy::Sole, clock.clone()).await?,
         _ => existing_store(&config).await?,
     };
     let ledger = Ledger::new(store.clone(), clock.clone());
@@ -109,7 +109,7 @@ async fn existing_store(config: &Config) -> Result<Store> {
             config.data_dir
         );
     }
-    let store = config.open_store(Arc::new(SystemClock)).await?;
+    let store = config.open_store(Tenancy::Guest, Arc::new(SystemClock)).await?;
     backup::ensure_whole(&store).await.context("cannot use the store")?;
     Ok(store)
 }

@@ -15,7 +15,7 @@ use crate::{
     primitives::{Clock, LinkedWallet, Timestamp, Wallet, Wallets},
     receipt::Receipt,
     room::{Admission, Change, Member, Past, Progress, Room, SessionId, Step},
-    store::{MAX_WRITE_ATTEMPTS, Partition, Record, Store, StoreError, Version, Write},
+    store::{MAX_WRITE_ATTEMPTS, Partition, Record, Stamp, Store, StoreError, Version, Write},
 };
 
 const HEAD: &str = "head";
@@ -45,6 +45,8 @@ struct Head {
 pub struct Loaded {
     pub room: Arc<Room>,
     version: Version,
+    /// From before that version was last found to be the stored one.
+    stamp: Option<Stamp>,
 }
 
 /// What an edit needs besides the room.
@@ -108,10 +110,17 @@ impl Rooms {
     /// The room as it is stored now. `None` if it has expired or closed, or never was.
     pub async fn load(&self, id: SessionId) -> Result<Option<Loaded>, StoreError> {
         let partition = partition(id);
+        let (stamp, cached) = (self.store.engine().stamp(&partition), self.cache.get(&id));
+        if stamp.is_some() && cached.as_ref().is_some_and(|it| it.stamp == stamp) {
+            return Ok(cached.and_then(|it| self.unless_expired(it)));
+        }
         let mut head = self.store.get(&partition, HEAD).await?;
         for _ in 0..MAX_WRITE_ATTEMPTS {
             let Some(seen) = head else { return Ok(None) };
             if let Some(cached) = self.cache.get(&id).filter(|it| it.version == seen.version) {
+                if stamp.is_some() {
+                    self.cache.insert(id, Loaded { stamp, ..cached.clone() });
+                }
                 return Ok(self.unless_expired(cached));
             }
             let Head { progress, pages } = seen.decode()?;
@@ -121,7 +130,7 @@ impl Rooms {
             head = records.remove(0);
             if head.as_ref().is_some_and(|head| head.version == seen.version) {
                 let Some(room) = assemble(progress, records)? else { return Ok(None) };
-                let loaded = Loaded { room: Arc::new(room), version: seen.version };
+                let loaded = Loaded { room: Arc::new(room), version: seen.version, stamp };
                 self.cache.insert(id, loaded.clone());
                 return Ok(self.unless_expired(loaded));
             }
@@ -222,9 +231,11 @@ impl Rooms {
         if !write.is_empty() && !self.store.commit(write).await? {
             return Ok(None);
         }
+        // It is still our turn, so no other edit has come since.
+        let stamp = self.store.engine().stamp(&partition(id));
         let room = room.filter(|room| !room.is_closed()).map(Arc::new);
         match &room {
-            Some(room) => self.cache.insert(id, Loaded { room: room.clone(), version }),
+            Some(room) => self.cache.insert(id, Loaded { room: room.clone(), version, stamp }),
             None => drop(self.cache.remove(&id)),
         }
         Ok(Some(room))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderName, HeaderValue, Method},
+    http::{HeaderName, HeaderValue},
     middleware::Next,
     response::Response,
 };
@@ -28,7 +28,7 @@ pub async fn exchange_headers(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if request.method() != Method::POST || app.gate.billing().till().is_err() {
+    if app.gate.billing().till().is_err() {
         return Ok(next.run(request).await);
     }
     let payment =

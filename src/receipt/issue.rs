@@ -13,6 +13,9 @@ use super::{
 };
 use crate::primitives::{Timestamp, json};
 
+/// All four, in base64, with the fields around them.
+const SIGNATURES_BYTES: usize = 9500;
+
 /// What one condition came to for one wallet.
 pub struct ConditionResult<'a> {
     pub label: &'a str,
@@ -112,7 +115,7 @@ impl Issuer {
         });
         let sign = |algorithm, message| BASE64_STANDARD.encode(self.keys.sign(algorithm, message));
 
-        Receipt::from_json(json::to_vec(&Document {
+        let document = Document {
             attestation: Attestation {
                 id: &id,
                 pass,
@@ -128,6 +131,9 @@ impl Issuer {
             pq_sig: sign(Algorithm::MlDsa65, &scheme::post_quantum_preimage(&classical)),
             pq_kid: PQ_KID,
             pq_jwt: token::sign(&self.keys, Algorithm::MlDsa65, PQ_KID, &payload),
-        }))
+        };
+        let mut text = Vec::with_capacity(SIGNATURES_BYTES + 3 * payload.len());
+        json::write(&mut text, &document);
+        Receipt::from_json(text)
     }
 }

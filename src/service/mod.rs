@@ -30,12 +30,12 @@ use crate::{
     billing::{Billing, Ledger, Till},
     chain::Chains,
     gate::{Gate, Parts},
-    http::{self, Metrics},
+    http::{self, Front, Observer},
     identity::{Challenges, Tokens, WalletProofs},
     outbound,
     primitives::Clock,
     receipt::Issuer,
-    store::{Losses, Store},
+    store::{Losses, Store, Tenancy},
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
@@ -51,7 +51,7 @@ pub struct Service {
     pub metrics_address: Option<SocketAddr>,
     listener: Socket,
     metrics_listener: Option<Socket>,
-    metrics: Arc<Metrics>,
+    observer: Arc<Observer>,
     gate: Arc<Gate>,
     store: Store,
     #[cfg(feature = "slim")]
@@ -59,21 +59,23 @@ pub struct Service {
 }
 
 impl Config {
-    pub async fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Store> {
+    pub async fn open_store(&self, tenancy: Tenancy, clock: Arc<dyn Clock>) -> Result<Store> {
         let losses =
             if self.billing.pay_to.is_some() { Losses::Refused } else { Losses::Tolerated };
         match &self.store {
             Some(url) => {
                 Store::redis(url, losses, clock).await.context("cannot use the Redis in `store`")
             }
-            None => Store::embedded(&self.data_dir, clock).context("cannot use `data_dir`"),
+            None => {
+                Store::embedded(&self.data_dir, tenancy, clock).context("cannot use `data_dir`")
+            }
         }
     }
 }
 
 impl Service {
     pub async fn bind(config: &Config, clock: Arc<dyn Clock>) -> Result<Self> {
-        Self::bind_on(config, clock.clone(), config.open_store(clock)).await
+        Self::bind_on(config, clock.clone(), config.open_store(Tenancy::Sole, clock)).await
     }
 
     /// `store` is opened only once the configuration has proved sound.
@@ -136,11 +138,11 @@ impl Service {
             watch: config.watch,
             clock,
         });
-        let metrics = Arc::<Metrics>::default();
-        let mut router =
-            http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies, metrics.clone());
+        let observer =
+            Arc::new(Observer { metrics: Arc::default(), trusted_proxies: proxies.clone() });
+        let mut router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
         if !config.is_public() && config.trusted_proxies.0.is_empty() {
-            router = router.merge(metrics.clone().router(gate.clone()));
+            router = router.merge(observer.metrics.clone().router(gate.clone()));
         }
         Ok(Self {
             url,
@@ -149,7 +151,7 @@ impl Service {
             metrics_address,
             listener,
             metrics_listener,
-            metrics,
+            observer,
             gate,
             store,
             #[cfg(feature = "slim")]
@@ -168,14 +170,11 @@ impl Service {
         let _tender = AbortOnDropHandle::new(tokio::spawn(async move { gate.tend_calls().await }));
         let watch = tokio::spawn(self.gate.clone().watch_rooms(stop.clone()));
         let _scrapes = self.metrics_listener.map(|socket| {
-            let router = self.metrics.clone().router(self.gate.clone());
-            AbortOnDropHandle::new(tokio::spawn(socket.serve(
-                router,
-                Arc::default(),
-                CancellationToken::new(),
-            )))
+            let front =
+                Front::new(self.observer.metrics.clone().router(self.gate.clone()), Arc::default());
+            AbortOnDropHandle::new(tokio::spawn(socket.serve(front, CancellationToken::new())))
         });
-        let serving = self.listener.serve(self.router, self.metrics, stop.clone());
+        let serving = self.listener.serve(Front::new(self.router, self.observer), stop.clone());
         let out_of_patience = async {
             stop.cancelled().await;
             self.gate.finish_calls().await;

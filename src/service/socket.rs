@@ -2,10 +2,9 @@
 
 use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::{Router, extract::ConnectInfo, serve::Listener};
+use axum::serve::Listener;
 use futures_util::TryFutureExt;
 use hyper::{
-    Request,
     header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::service_fn,
@@ -16,12 +15,11 @@ use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_io_timeout::TimeoutStream;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower_service::Service;
 
 use super::metered::Metered;
 use crate::{
     gate::Requester,
-    http::{Budget, Metrics},
+    http::{Budget, Front},
 };
 
 const BACKLOG: u32 = 2048;
@@ -72,7 +70,8 @@ impl Socket {
     }
 
     /// After `stop` it takes no connection, and ends once the answers under way have been sent.
-    pub async fn serve(mut self, router: Router, metrics: Arc<Metrics>, stop: CancellationToken) {
+    pub async fn serve(mut self, front: Front, stop: CancellationToken) {
+        let metrics = &front.observer.metrics;
         let (connections, large) = (TaskTracker::new(), Arc::new(Budget::of_large_buffers()));
         while let Some((stream, peer)) =
             stop.run_until_cancelled(Listener::accept(&mut self.listener)).await
@@ -82,11 +81,11 @@ impl Socket {
                 refuse(stream);
                 continue;
             };
-            let (router, stop, metrics) = (router.clone(), stop.child_token(), metrics.clone());
+            let (front, stop, metrics) = (front.clone(), stop.child_token(), metrics.clone());
             let stream = Metered::new(tuned(stream), large.clone(), self.requester(peer));
             connections.spawn(async move {
                 metrics.connections.inc();
-                converse(stream, peer, router, stop).await;
+                converse(stream, peer, front, stop).await;
                 metrics.connections.dec();
                 drop(place);
             });
@@ -142,13 +141,12 @@ fn tuned(stream: TcpStream) -> Stream {
 async fn converse(
     stream: Metered<Stream>,
     peer: SocketAddr,
-    router: Router,
+    front: Front,
     stop: CancellationToken,
 ) {
-    let large_place = stream.place.clone();
-    let answer = service_fn(|mut request: Request<_>| {
-        request.extensions_mut().insert(ConnectInfo(peer));
-        router.clone().call(request).map_ok(|mut response| {
+    let (large_place, front) = (stream.place.clone(), Mutex::new(front));
+    let answer = service_fn(|request| {
+        front.lock().answer(request, peer).map_ok(|mut response| {
             if large_place.get().is_some() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }

@@ -110,6 +110,19 @@ pub struct Count {
     pub window_ends: Timestamp,
 }
 
+/// While a partition's stamp stays the same, no write has changed it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp(u64);
+
+/// How a process uses the embedded store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tenancy {
+    /// A service, or an import: no other may run beside it, so it alone changes rooms.
+    Sole,
+    /// An operator's command, which changes no room.
+    Guest,
+}
+
 /// One durable partition at one instant.
 pub struct Snapshot {
     pub partition: Partition,
@@ -150,6 +163,11 @@ pub trait Engine: Send + Sync {
     /// Sends every durable partition, until nobody listens.
     async fn snapshots(&self, to: mpsc::Sender<Snapshot>) -> Result<(), StoreError>;
 
+    /// `None` if only a read can tell whether the partition has changed. Guests' writes do not show.
+    fn stamp(&self, _: &Partition) -> Option<Stamp> {
+        None
+    }
+
     /// Deletes what has expired, where the database does not do so itself.
     async fn sweep(&self) -> Result<(), StoreError>;
 }
@@ -174,8 +192,16 @@ impl Store {
         Self { engine, queues, bells, seed }
     }
 
-    pub fn embedded(data_dir: &Path, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        Ok(Self::new(Arc::new(sqlite::Sqlite::open(Self::embedded_file(data_dir), clock)?)))
+    pub fn embedded(
+        data_dir: &Path,
+        tenancy: Tenancy,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StoreError> {
+        Ok(Self::new(Arc::new(sqlite::Sqlite::open(
+            Self::embedded_file(data_dir),
+            tenancy,
+            clock,
+        )?)))
     }
 
     pub fn embedded_file(data_dir: &Path) -> PathBuf {

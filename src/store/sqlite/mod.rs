@@ -5,18 +5,23 @@
 
 mod export;
 mod schema;
+mod stamps;
 mod writer;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{fs::File, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, params, types::FromSql};
 
-use self::writer::{Job, Writer};
+use self::{
+    stamps::Stamps,
+    writer::{Job, Writer},
+};
 use super::{
-    Count, Engine, Partition, Record, Snapshot, StoreError, Version, Write, memory::Memory,
+    Count, Engine, Partition, Record, Snapshot, Stamp, StoreError, Tenancy, Version, Write,
+    memory::Memory,
 };
 use crate::primitives::Clock;
 
@@ -25,6 +30,9 @@ pub struct Sqlite {
     /// Idle connections. A read never awaits, so there is at most one for each thread.
     readers: Mutex<Vec<Connection>>,
     writer: Writer,
+    stamps: Arc<Stamps>,
+    /// It is locked for as long as it is open.
+    sole_tenancy: Option<File>,
     volatile: Memory,
     clock: Arc<dyn Clock>,
 }
@@ -36,9 +44,21 @@ impl From<rusqlite::Error> for StoreError {
 }
 
 impl Sqlite {
-    pub fn open(file: PathBuf, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
-        let writer = Writer::start(schema::open_for_writing(&file)?, clock.clone());
-        Ok(Self { file, readers: Mutex::default(), writer, volatile: Memory::default(), clock })
+    pub fn open(
+        file: PathBuf,
+        tenancy: Tenancy,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StoreError> {
+        let (db, stamps) = (schema::open_for_writing(&file)?, Arc::<Stamps>::default());
+        Ok(Self {
+            sole_tenancy: (tenancy == Tenancy::Sole).then(|| schema::lock(&file)).transpose()?,
+            writer: Writer::start(db, stamps.clone(), clock.clone()),
+            readers: Mutex::default(),
+            volatile: Memory::default(),
+            file,
+            stamps,
+            clock,
+        })
     }
 
     fn with_reader<T>(
@@ -134,6 +154,10 @@ impl Engine for Sqlite {
         let (mut db, now) = (schema::connect(&self.file)?, self.clock.now());
         let sent = tokio::task::spawn_blocking(move || export::send_snapshots(&mut db, now, &to));
         Ok(sent.await.map_err(|error| StoreError::Failed(error.to_string()))??)
+    }
+
+    fn stamp(&self, partition: &Partition) -> Option<Stamp> {
+        self.sole_tenancy.as_ref().and(self.stamps.of(partition))
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {

@@ -40,6 +40,17 @@ pub fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
     Ok(connection)
 }
 
+pub fn lock(file: &Path) -> Result<fs::File, StoreError> {
+    let lock = fs::File::create(file.with_extension("lock"))
+        .map_err(|error| StoreError::Failed(error.to_string()))?;
+    let reason = "a service or an import is using it. For several replicas, set `store` to a Redis";
+    lock.try_lock().map_err(|error| match error {
+        fs::TryLockError::WouldBlock => StoreError::Unfit(reason.into()),
+        fs::TryLockError::Error(error) => StoreError::Failed(error.to_string()),
+    })?;
+    Ok(lock)
+}
+
 /// A channel id is enough to read a room, so the file is its owner's alone. SQLite gives the
 /// journal the same mode.
 fn create_private(file: &Path) -> std::io::Result<()> {

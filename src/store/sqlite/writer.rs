@@ -6,6 +6,7 @@ use std::{sync::Arc, thread};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
+use super::stamps::Stamps;
 use crate::{
     primitives::{Clock, Timestamp},
     store::{StoreError, Version, Write},
@@ -29,12 +30,17 @@ pub struct Writer(mpsc::Sender<Queued>);
 
 impl Writer {
     /// The thread ends when the `Writer` is dropped.
-    pub fn start(mut db: Connection, clock: Arc<dyn Clock>) -> Self {
+    pub fn start(mut db: Connection, stamps: Arc<Stamps>, clock: Arc<dyn Clock>) -> Self {
         let (sender, mut queue) = mpsc::channel::<Queued>(MAX_QUEUED_JOBS);
         thread::spawn(move || {
             let (mut batch, mut changes_at_last_wipe) = (Vec::new(), 0);
             while queue.blocking_recv_many(&mut batch, MAX_JOBS_PER_COMMIT) > 0 {
-                let answers = commit(&mut db, &batch, clock.now()).map_err(StoreError::from);
+                let touched = batch.iter().filter_map(|(job, _)| {
+                    if let Job::Write(it) = job { Some(&it.partition) } else { None }
+                });
+                let answers = stamps
+                    .around(touched, || commit(&mut db, &batch, clock.now()))
+                    .map_err(StoreError::from);
                 let has_swept = batch.iter().any(|(job, _)| matches!(job, Job::DeleteSomeExpired));
                 if has_swept && db.total_changes() != changes_at_last_wipe && wipe_journal(&db) {
                     changes_at_last_wipe = db.total_changes();

@@ -141,12 +141,15 @@ impl Trial {
 async fn serve_until(moment: usize) -> ! {
     let (config, clock, passed) =
         (Config::load(None).unwrap(), Arc::new(SystemClock), AtomicUsize::new(0));
-    let store = faulty(config.open_store(clock.clone()).await.unwrap(), move |_| {
-        if passed.fetch_add(1, Ordering::SeqCst) == moment {
-            std::process::exit(9);
-        }
-        Ok(())
-    });
+    let store = faulty(
+        config.open_store(anteroom::store::Tenancy::Guest, clock.clone()).await.unwrap(),
+        move |_| {
+            if passed.fetch_add(1, Ordering::SeqCst) == moment {
+                std::process::exit(9);
+            }
+            Ok(())
+        },
+    );
     let service = Service::bind_on(&config, clock, async { Ok(store) }).await.unwrap();
     println!("{}", service.url);
     service.run(CancellationToken::new()).await.unwrap();

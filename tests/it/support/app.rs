@@ -51,7 +51,9 @@ impl TestStore {
     }
 
     pub async fn open(&self, clock: Arc<dyn Clock>) -> anyhow::Result<Store> {
-        Config::parse("", self.variables("", &[]))?.open_store(clock).await
+        Config::parse("", self.variables("", &[]))?
+            .open_store(anteroom::store::Tenancy::Guest, clock)
+            .await
     }
 }
 

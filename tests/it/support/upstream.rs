@@ -46,8 +46,8 @@ pub struct World {
     /// The wallets that meet no condition. All others meet them all.
     pub poor: HashSet<String>,
     pub delay: Duration,
-    /// Keeps no requests and no receipts, and sends its JSON compact.
-    pub is_forgetful: bool,
+    /// For load: it keeps no record, sends compact JSON, and names the wallet as it was sent.
+    pub is_plain: bool,
     pub requests: Vec<Value>,
     /// The `data` of each answer, as it was sent.
     pub receipts: Vec<String>,
@@ -75,7 +75,7 @@ impl Upstream {
             uses_v1: false,
             poor: HashSet::new(),
             delay: Duration::ZERO,
-            is_forgetful: false,
+            is_plain: false,
             requests: Vec::new(),
             receipts: Vec::new(),
             jwks_fetches: 0,
@@ -148,7 +148,7 @@ async fn attest(
 
     let mut world = world.lock();
     world.at_once -= 1;
-    if !world.is_forgetful {
+    if !world.is_plain {
         world.requests.push(request.clone());
     }
     let applies = world.only_for.as_ref().is_none_or(|wallet| request["wallet"] == **wallet);
@@ -166,8 +166,8 @@ async fn attest(
         edit(&mut receipt);
     }
     // Indented, to show whether the bytes are kept.
-    let receipt = if world.is_forgetful { receipt.to_string() } else { format!("{receipt:#}") };
-    if !world.is_forgetful {
+    let receipt = if world.is_plain { receipt.to_string() } else { format!("{receipt:#}") };
+    if !world.is_plain {
         world.receipts.push(receipt.clone());
     }
     format!(r#"{{"ok":true,"data":{receipt},"meta":{{"version":"1.0","creditsCharged":1}}}}"#)
@@ -178,6 +178,8 @@ impl World {
     fn draft(&self, request: &Value) -> Value {
         let wallet = request["wallet"].as_str().unwrap();
         let (met, now) = (!self.poor.contains(wallet), self.clock.now());
+        let checksummed = wallet.parse::<Address>().unwrap().to_checksum(None);
+        let subject = if self.is_plain { wallet } else { &checksummed };
         let minutes = if request.to_string().contains("erc7710_delegation") { 5 } else { 30 };
         let result = |(index, asked): (usize, &Value)| {
             let mut evaluated = with(asked.clone(), json!({ "operator": "gte" }));
@@ -210,7 +212,7 @@ impl World {
         let results: Vec<_> =
             request["conditions"].as_array().unwrap().iter().enumerate().map(result).collect();
         json!({
-            "sub": request.get("solanaWallet").unwrap_or(&wallet.parse::<Address>().unwrap().to_checksum(None).into()),
+            "sub": request.get("solanaWallet").unwrap_or(&subject.into()),
             "attestation": {
                 "id": format!("ATST-{:016X}", rand::random::<u64>()), "pass": met, "results": results,
                 "attestedAt": now, "expiresAt": now + Duration::from_mins(minutes),
