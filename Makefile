@@ -38,7 +38,8 @@ test-slimctl: tools $(BIN)/slimctl
 
 # PARTS="reads idle" runs only those. It reads /proc, so it needs Linux.
 bench: tools benches/baseline/node_modules/.installed
-	cargo bench --locked --bench speed -- $(PARTS)
+	cargo install --locked --path . --root .tools/release
+	TEST_BINARY=$(CURDIR)/.tools/release/bin/anteroom cargo bench --locked --bench speed -- $(PARTS)
 
 bench-watch: $(BIN)/anvil
 	cargo bench --locked --bench watch

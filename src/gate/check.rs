@@ -63,7 +63,7 @@ impl Gate {
             }
             Check::Join(entrant) => {
                 let agent = self.applicant(&room.terms, &entrant).await?;
-                let past = self.rooms.past(id, &agent.wallets).await?;
+                let past = self.rooms.past(&room, &agent.wallets).await?;
                 room.ensure_may_join(&agent, &past, self.clock.now())?;
                 Purpose::Admit { agent, after: past.last_admission }
             }

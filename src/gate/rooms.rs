@@ -139,10 +139,13 @@ impl Rooms {
     }
 
     /// The EVM wallet's past, in which it counts as kicked if one of its linked wallets was.
-    pub async fn past(&self, id: SessionId, wallets: &Wallets) -> Result<Past, StoreError> {
+    pub async fn past(&self, room: &Room, wallets: &Wallets) -> Result<Past, StoreError> {
+        if room.progress.remembers_nobody {
+            return Ok(Past::default());
+        }
         let keys: Vec<_> =
             wallets.linked().map(ban_key).chain([past_key(wallets.wallet)]).collect();
-        let mut records = self.store.get_many(&partition(id), &keys).await?;
+        let mut records = self.store.get_many(&partition(room.id()), &keys).await?;
         let past: Past = Record::decode_or_default(records.pop().flatten())?;
         Ok(Past { kicked: past.kicked || records.iter().any(Option::is_some), ..past })
     }
@@ -172,10 +175,21 @@ impl Rooms {
         change: impl Fn(&mut Edit) -> Result<T, E>,
     ) -> Result<(T, Option<Arc<Room>>), E> {
         let _turn = self.store.turn(&partition(id)).await;
-        for _ in 0..MAX_WRITE_ATTEMPTS {
-            let before = self.load(id).await?;
+        for attempt in 0..MAX_WRITE_ATTEMPTS {
+            // The write checks the version, so an admission first tries the room as it was last seen.
+            let is_guess =
+                attempt == 0 && matches!(wanted.step, Some(Step::Open { .. } | Step::Admit { .. }));
+            let before = if is_guess {
+                self.cache.get(&id).and_then(|it| self.unless_expired(it))
+            } else {
+                self.load(id).await?
+            };
             let mut edit = self.begin(id, before.as_ref(), &wanted).await?;
-            let value = change(&mut edit)?;
+            let value = change(&mut edit);
+            if is_guess && (value.is_err() || edit.room.is_none()) {
+                continue;
+            }
+            let value = value?;
             if let Some(room) = self.save(id, before.map(|it| it.version), edit).await? {
                 return Ok((value, room));
             }
@@ -198,8 +212,8 @@ impl Rooms {
         if room.is_some() {
             write.expect(HEAD, before.map(|loaded| loaded.version));
         }
-        let past = match wanted.step.and_then(Step::applicant) {
-            Some(wallets) => self.past(id, wallets).await?,
+        let past = match room.as_ref().zip(wanted.step.and_then(Step::applicant)) {
+            Some((room, wallets)) => self.past(room, wallets).await?,
             None => Past::default(),
         };
         let mut record = None;

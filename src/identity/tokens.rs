@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::B256;
 use jsonwebtoken::{
-    Algorithm, DecodingKey, EncodingKey, Header, Validation,
+    Algorithm, DecodingKey, Validation,
     errors::{Error, ErrorKind},
-    jwk::{Jwk, PublicKeyUse},
+    jwk::Jwk,
 };
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     primitives::{Invalid, Timestamp, Wallet},
-    receipt::thumbprint,
+    receipt::{Es256Key, KeyError, thumbprint},
     room::{Room, SessionId},
 };
 
@@ -98,32 +98,25 @@ struct PassClaims {
 }
 
 pub struct TokenKey {
-    private: EncodingKey,
+    private: Es256Key,
     public: DecodingKey,
-    jwk: Jwk,
 }
 
 impl TokenKey {
-    pub fn new(es256_pkcs8: &[u8]) -> Result<Self, Error> {
-        let private = EncodingKey::from_ec_der(es256_pkcs8);
-        let mut jwk = Jwk::from_encoding_key(&private, Algorithm::ES256)?;
-        jwk.common.key_id = Some(format!("{KID_PREFIX}{}", thumbprint(&json!(jwk))));
-        jwk.common.public_key_use = Some(PublicKeyUse::Signature);
-        Ok(Self { private, public: DecodingKey::from_jwk(&jwk)?, jwk })
+    pub fn new(es256_pkcs8: &[u8]) -> Result<Self, KeyError> {
+        let private = Es256Key::new(es256_pkcs8, |jwk| format!("{KID_PREFIX}{}", thumbprint(jwk)))?;
+        Ok(Self {
+            public: DecodingKey::from_jwk(&private.jwk).expect("the library made this JWK"),
+            private,
+        })
     }
 
     pub fn published(&self) -> Value {
-        json!(self.jwk)
+        json!(self.private.jwk)
     }
 
     pub fn is_one(jwk: &Value) -> bool {
         jwk["kid"].as_str().is_some_and(|kid| kid.starts_with(KID_PREFIX))
-    }
-
-    fn sign(&self, typ: &str, claims: &impl Serialize) -> String {
-        let mut header = Header::new(Algorithm::ES256);
-        (header.typ, header.kid) = (Some(typ.into()), self.jwk.common.key_id.clone());
-        jsonwebtoken::encode(&header, claims, &self.private).expect("a key that loaded can sign")
     }
 }
 
@@ -150,7 +143,7 @@ impl Tokens {
             iat: now.secs(),
             exp: (now + ROSTER_LIFETIME).secs(),
         };
-        self.key.sign(ROSTER_TYPE, &claims)
+        self.key.private.sign_token(ROSTER_TYPE, &claims)
     }
 
     pub fn pass(&self, room: &Room, wallet: Wallet, audience: Audience, now: Timestamp) -> Pass {
@@ -163,7 +156,10 @@ impl Tokens {
             iat: now.secs(),
             exp,
         };
-        Pass { token: self.key.sign(PASS_TYPE, &claims), expires_at: Timestamp::from_secs(exp) }
+        Pass {
+            token: self.key.private.sign_token(PASS_TYPE, &claims),
+            expires_at: Timestamp::from_secs(exp),
+        }
     }
 
     /// Whose pass this is. Whether that wallet is still a member is the room's to say.

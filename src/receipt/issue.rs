@@ -114,6 +114,9 @@ impl Issuer {
             exp: expires_at.secs(),
         });
         let sign = |algorithm, message| BASE64_STANDARD.encode(self.keys.sign(algorithm, message));
+        let jwt = |algorithm, kid| {
+            token::sign(algorithm, "JWT", kid, &payload, |it| self.keys.sign(algorithm, it))
+        };
 
         let document = Document {
             attestation: Attestation {
@@ -127,10 +130,10 @@ impl Issuer {
             },
             sig: sign(Algorithm::Es256, &classical),
             kid: V2_KID,
-            jwt: token::sign(&self.keys, Algorithm::Es256, V2_KID, &payload),
+            jwt: jwt(Algorithm::Es256, V2_KID),
             pq_sig: sign(Algorithm::MlDsa65, &scheme::post_quantum_preimage(&classical)),
             pq_kid: PQ_KID,
-            pq_jwt: token::sign(&self.keys, Algorithm::MlDsa65, PQ_KID, &payload),
+            pq_jwt: jwt(Algorithm::MlDsa65, PQ_KID),
         };
         let mut text = Vec::with_capacity(SIGNATURES_BYTES + 3 * payload.len());
         json::write(&mut text, &document);

@@ -1,18 +1,17 @@
 //! The keys that sign receipts, and the published keys that check them.
 
-use aws_lc_rs::{
-    rand::SystemRandom,
-    signature::{
-        ECDSA_P256_SHA256_FIXED, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, ML_DSA_65,
-        ML_DSA_65_SIGNING, ParsedPublicKey, PqdsaKeyPair,
-    },
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_FIXED, KeyPair, ML_DSA_65, ML_DSA_65_SIGNING, ParsedPublicKey, PqdsaKeyPair,
 };
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jsonwebtoken::{DecodingKey, EncodingKey, jwk::Jwk};
+use jsonwebtoken::{DecodingKey, jwk::Jwk};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::scheme::{PQ_KID, V2_KID};
+use super::{
+    Es256Key,
+    scheme::{PQ_KID, V2_KID},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Algorithm {
@@ -38,26 +37,16 @@ pub enum KeyError {
 }
 
 pub struct SigningKeys {
-    es256: EcdsaKeyPair,
+    es256: Es256Key,
     ml_dsa: PqdsaKeyPair,
     published: [Value; 2],
 }
 
 impl SigningKeys {
     pub fn new(es256_pkcs8: &[u8], ml_dsa_seed: &[u8]) -> Result<Self, KeyError> {
-        let bad = |algorithm: Algorithm| KeyError::BadPrivateKey(algorithm.jose_name());
-        let es256 = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, es256_pkcs8)
-            .map_err(|_| bad(Algorithm::Es256))?;
+        let es256 = Es256Key::new(es256_pkcs8, |_| V2_KID.into())?;
         let ml_dsa = PqdsaKeyPair::from_seed(&ML_DSA_65_SIGNING, ml_dsa_seed)
-            .map_err(|_| bad(Algorithm::MlDsa65))?;
-
-        let mut classical = Jwk::from_encoding_key(
-            &EncodingKey::from_ec_der(es256_pkcs8),
-            jsonwebtoken::Algorithm::ES256,
-        )
-        .map_err(|_| bad(Algorithm::Es256))?;
-        classical.common.key_id = Some(V2_KID.into());
-        classical.common.public_key_use = Some(jsonwebtoken::jwk::PublicKeyUse::Signature);
+            .map_err(|_| KeyError::BadPrivateKey(Algorithm::MlDsa65.jose_name()))?;
         // RFC 9964, which jsonwebtoken does not know.
         let post_quantum = json!({
             "kty": "AKP",
@@ -66,14 +55,7 @@ impl SigningKeys {
             "kid": PQ_KID,
             "pub": BASE64_URL_SAFE_NO_PAD.encode(ml_dsa.public_key()),
         });
-        Ok(Self { es256, ml_dsa, published: [json!(classical), post_quantum] })
-    }
-
-    /// A new P-256 private key, in PKCS #8.
-    pub fn generate_es256() -> Vec<u8> {
-        let generated =
-            EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &SystemRandom::new());
-        generated.expect("the system has a source of randomness").as_ref().to_vec()
+        Ok(Self { published: [json!(es256.jwk), post_quantum], es256, ml_dsa })
     }
 
     /// The public halves, as JWKs.
@@ -83,15 +65,13 @@ impl SigningKeys {
 
     pub(super) fn sign(&self, algorithm: Algorithm, message: &[u8]) -> Vec<u8> {
         match algorithm {
-            Algorithm::Es256 => {
-                self.es256.sign(&SystemRandom::new(), message).map(|it| it.as_ref().to_vec())
-            }
+            Algorithm::Es256 => self.es256.sign(message),
             Algorithm::MlDsa65 => {
                 let mut signature = vec![0; ML_DSA_65_SIGNING.signature_len()];
-                self.ml_dsa.sign(message, &mut signature).map(|_| signature)
+                self.ml_dsa.sign(message, &mut signature).expect("a key that loaded can sign");
+                signature
             }
         }
-        .expect("a key that loaded can sign")
     }
 }
 

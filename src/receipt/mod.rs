@@ -1,6 +1,7 @@
 //! The signed receipt, in InsumerAPI's format: making one, checking one, and what it says.
 //! Pure: keys and the time come in as arguments. `docs/receipts.md` describes the format.
 
+mod es256;
 mod issue;
 mod keys;
 mod scheme;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
 
 pub use self::{
+    es256::Es256Key,
     issue::{ConditionResult, Issuer},
     keys::{KeyError, KeySet, SigningKeys, retired, thumbprint},
     trie::{BrokenProof, balance_in_word, proven_account, proven_word},

@@ -1,10 +1,9 @@
-//! A receipt's two JWTs. They share one payload, and no JOSE library here knows ML-DSA-65, so
-//! both go through this compact serialisation.
+//! A JWT's compact form. A receipt's two share one payload, and no JOSE library here knows ML-DSA-65.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
-use super::keys::{Algorithm, SigningKeys};
+use super::keys::Algorithm;
 use crate::primitives::json;
 
 /// The payload of a token, ready to be signed.
@@ -12,10 +11,16 @@ pub fn encode_claims(claims: &impl serde::Serialize) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(json::to_vec(claims))
 }
 
-pub fn sign(keys: &SigningKeys, algorithm: Algorithm, kid: &str, payload: &str) -> String {
-    let header = json!({ "alg": algorithm.jose_name(), "typ": "JWT", "kid": kid });
-    let mut token = format!("{}.{payload}", encode_claims(&header));
-    let signature = keys.sign(algorithm, token.as_bytes());
+pub fn sign(
+    algorithm: Algorithm,
+    typ: &str,
+    kid: &str,
+    payload: &str,
+    signer: impl FnOnce(&[u8]) -> Vec<u8>,
+) -> String {
+    let header = json!({ "alg": algorithm.jose_name(), "typ": typ, "kid": kid });
+    let mut token = [&encode_claims(&header), payload].join(".");
+    let signature = signer(token.as_bytes());
     token.push('.');
     BASE64_URL_SAFE_NO_PAD.encode_string(signature, &mut token);
     token

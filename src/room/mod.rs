@@ -112,6 +112,9 @@ pub struct Progress {
     pub started_at: Option<Timestamp>,
     pub reverified_at: Option<Timestamp>,
     pub reservations: Vec<Reservation>,
+    /// No wallet has a [`Past`] here yet, so none need be looked up.
+    #[serde(default)]
+    pub remembers_nobody: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub slim: SlimProgress,
 }
@@ -127,7 +130,11 @@ pub struct Room {
 impl Room {
     /// A room before its creator's admission. It is not stored in this state.
     pub fn empty(terms: Arc<Terms>) -> Self {
-        Self { terms, progress: Progress::default(), members: Vec::new() }
+        Self {
+            terms,
+            progress: Progress { remembers_nobody: true, ..Progress::default() },
+            members: Vec::new(),
+        }
     }
 
     pub fn id(&self) -> SessionId {

@@ -27,6 +27,8 @@ impl Room {
             let reason = if creator_left { Reason::CreatorLeft } else { Reason::NobodyLeft };
             taking.tell(EventKind::Closed, |event| event.because(reason));
         }
+        taking.room.progress.remembers_nobody &=
+            !taking.changes.iter().any(|it| matches!(it, Change::Remembered(..)));
         (outcome, taking.changes)
     }
 }

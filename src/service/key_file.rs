@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 use crate::{
     identity::TokenKey,
     primitives::json,
-    receipt::{SigningKeys, retired},
+    receipt::{Es256Key, SigningKeys, retired},
     store::{Partition, Record, Store, Write},
 };
 
@@ -104,9 +104,9 @@ impl KeyFile {
     fn generate(retired: Vec<Value>) -> Self {
         Self {
             format: FORMAT_VERSION,
-            receipt_es256: SigningKeys::generate_es256().into(),
+            receipt_es256: Es256Key::generate().into(),
             receipt_ml_dsa_seed: B256::new(rand::random()),
-            token_es256: SigningKeys::generate_es256().into(),
+            token_es256: Es256Key::generate().into(),
             retired,
         }
     }

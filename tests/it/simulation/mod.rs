@@ -23,7 +23,7 @@ use anteroom::{
     gate::{Gate, Limits, Parts, WatchSettings},
     identity::{Challenges, TokenKey, Tokens, WalletProofs},
     primitives::{Clock, Secret},
-    receipt::SigningKeys,
+    receipt::Es256Key,
     store::Store,
 };
 use futures_util::future::join_all;
@@ -109,10 +109,7 @@ impl Simulation {
         let gate = Gate::new(Parts {
             challenges: Challenges::new(store.clone(), chains.clone(), url.clone(), clock.clone()),
             wallet_proofs: WalletProofs::new(store.clone(), url, clock.clone()),
-            tokens: Tokens::new(
-                String::new(),
-                TokenKey::new(&SigningKeys::generate_es256()).unwrap(),
-            ),
+            tokens: Tokens::new(String::new(), TokenKey::new(&Es256Key::generate()).unwrap()),
             attester: Arc::new(outside),
             billing: Billing::new(
                 Ledger::new(store.clone(), clock.clone()),

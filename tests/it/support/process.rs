@@ -8,8 +8,10 @@ use tokio::process::{Child, Command};
 use super::{Api, app::Variables, tools};
 
 /// `anteroom`, with itself and anvil on PATH, and none of the developer's own settings.
+/// `TEST_BINARY` names another build.
 pub fn anteroom(arguments: &[&str]) -> Command {
-    let mut command = with_tools(env!("CARGO_BIN_EXE_anteroom"));
+    let mut command =
+        with_tools(env::var("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_anteroom").into()));
     command.args(arguments);
     command
 }
