@@ -212,7 +212,7 @@ async fn no_key_and_no_rpc_url_reaches_an_answer_or_the_log() {
     let jwks_url = format!("{}/jwks.json", upstream.url);
     let mut seen = String::new();
 
-    let local = Running::serve(store.variables(&endpoints, &[])).await;
+    let mut local = Running::serve(store.variables(&endpoints, &[])).await;
     for fault in [Fault::RateLimited, Fault::Status(401), Fault::NotJson] {
         chain.fail(fault);
         seen += &local.api.stranger().declares(terms(json!({}))).await.no_verdict().text;
@@ -220,6 +220,9 @@ async fn no_key_and_no_rpc_url_reaches_an_answer_or_the_log() {
     for path in ["/.well-known/jwks.json", "/.well-known/openapi.json", "/llms.txt"] {
         seen += &local.api.get(path).await.text;
     }
+    let beside = fails(anteroom(&["serve"]).envs(store.variables(&endpoints, &[])), "").await;
+    assert!(beside.contains("a service or an import is using it"), "{beside}");
+    local.signal("TERM").await;
     let insumer = Running::serve(store.variables(&endpoints, &upstream.settings(&jwks_url))).await;
     for status in [400, 401] {
         upstream.world().behaviour =
