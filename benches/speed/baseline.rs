@@ -53,19 +53,30 @@ pub async fn run() {
     .await;
     println!("=> {:.2} times less CPU", baseline.cpu_us / anteroom.cpu_us);
 
+    const FIRST_READS: usize = 1000;
     let sessions = async |api: &Api, agents| {
-        many(500, async |it| api.session_id(&handshake(agents, it).await).await).await
+        many(Work::total(FIRST_READS), async |it| {
+            api.session_id(&handshake(agents, it).await).await
+        })
+        .await
     };
     let (our_sessions, their_sessions) =
         (sessions(our_api, &our_agents).await, sessions(their_api, &their_agents).await);
-    let [anteroom, baseline] = compare([
-        Work::new("session read", &ours, 20_000, &async |_| {
-            _ = read(our_api, any_of(&our_sessions)).await
+    let [first, their_first, again, their_again] = compare([
+        Work::new("session read, each room's first", &ours, FIRST_READS, &async |it| {
+            _ = read(our_api, &our_sessions[it]).await
         }),
-        Work::new("session read, baseline", &theirs, 10_000, &async |_| {
-            _ = read(their_api, any_of(&their_sessions)).await
+        Work::new("the same, baseline", &theirs, FIRST_READS, &async |it| {
+            _ = read(their_api, &their_sessions[it]).await
+        }),
+        Work::new("session read, of 500 rooms", &ours, 20_000, &async |_| {
+            _ = read(our_api, any_of(&our_sessions[..500])).await
+        }),
+        Work::new("the same, baseline", &theirs, 10_000, &async |_| {
+            _ = read(their_api, any_of(&their_sessions[..500])).await
         }),
     ])
     .await;
-    println!("=> {:.2} times less CPU", baseline.cpu_us / anteroom.cpu_us);
+    let (first, again) = (their_first.cpu_us / first.cpu_us, their_again.cpu_us / again.cpu_us);
+    println!("=> {again:.2} times less CPU, and {first:.2} times for a first read");
 }

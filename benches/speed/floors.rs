@@ -1,6 +1,6 @@
 //! What the work would cost if nothing else had to be done.
 
-use std::{hint::black_box, time::Instant};
+use std::{hint::black_box, time::Duration};
 
 use alloy::{
     primitives::B256,
@@ -11,6 +11,7 @@ use aws_lc_rs::{
     signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, ML_DSA_65_SIGNING, PqdsaKeyPair},
 };
 use axum::{Router, serve::ListenerExt};
+use nix::time::ClockId;
 
 use crate::{measure::percentile, support::*};
 
@@ -55,10 +56,11 @@ pub fn recovery() -> f64 {
 
 fn microseconds(mut work: impl FnMut()) -> f64 {
     const TIMES: usize = 1000;
+    let cpu = || Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap());
     let rounds = [(); 3].map(|()| {
-        let began = Instant::now();
+        let began = cpu();
         (0..TIMES).for_each(|_| work());
-        began.elapsed().as_secs_f64() * 1e6 / TIMES as f64
+        (cpu() - began).as_secs_f64() * 1e6 / TIMES as f64
     });
     percentile(&rounds, 50)
 }

@@ -16,6 +16,10 @@ mod measure;
 mod reads;
 mod stage;
 
+/// As in the service, for bare axum's sake.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();

@@ -10,7 +10,7 @@ use std::{
 use alloy::signers::local::PrivateKeySigner;
 use anyhow::{Context, Result, ensure};
 
-use crate::{client::receipts::text_of, primitives::json};
+use crate::primitives::json;
 
 const KEY: &str = "ANTEROOM_PRIVATE_KEY";
 const PASSWORD: &str = "ANTEROOM_KEYSTORE_PASSWORD";
@@ -57,7 +57,7 @@ impl KeyArgs {
 
 /// ethers writes `Crypto` for `crypto`, and the library reads only files.
 fn decrypt(file: &Path, password: &str) -> Result<PrivateKeySigner> {
-    let fields: json::Object = serde_json::from_str(&text_of(&fs::read(file)?))?;
+    let fields: json::Object = serde_json::from_str(&json::text_of(&fs::read(file)?))?;
     let fields: json::Object =
         fields.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
     let copy = tempfile::NamedTempFile::new()?;

@@ -17,7 +17,7 @@ use url::Url;
 
 use crate::{
     chain::{ChainSettings, Chains, Rpc},
-    client::receipts::{Judged, judge, receipts_in, text_of},
+    client::receipts::{Judged, judge, receipts_in},
     condition::ChainId,
     outbound,
     primitives::{Clock, Family, Secret, SystemClock, Wallet, is_same_wallet, json},
@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> ExitCode {
 async fn verify(args: Args) -> Result<bool> {
     let file = args.file.as_deref().filter(|file| *file != Path::new("-"));
     let name = file.map_or("standard input".into(), |file| format!("{file:?}"));
-    let found = read(file).and_then(|bytes| receipts_in(&text_of(&bytes)));
+    let found = read(file).and_then(|bytes| receipts_in(&json::text_of(&bytes)));
     let found = found.with_context(|| format!("cannot use {name}"))?;
     let keys = load_keys(&args.jwks).await.context("cannot use --jwks")?;
     let nodes = connect(&args.rpc).await?;
@@ -198,7 +198,7 @@ async fn load_keys(source: &str) -> Result<KeySet> {
     } else {
         fs::read(source)?
     };
-    Ok(KeySet::from_jwks(&json::parse(text_of(&bytes).as_bytes())?)?)
+    Ok(KeySet::from_jwks(&json::parse(json::text_of(&bytes).as_bytes())?)?)
 }
 
 async fn connect(urls: &[Url]) -> Result<Option<Chains>> {

@@ -1,6 +1,6 @@
 //! Showing membership to others: the signed roster, the pass, and the door that checks a pass.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use quick_cache::{Weighter, sync::Cache};
 
@@ -31,7 +31,8 @@ pub enum Refused {
 
 #[derive(Clone)]
 pub(super) struct SignedRoster {
-    epoch: u64,
+    /// There is one `Arc` for each stored version. An epoch would not do: a failover can repeat one.
+    room: Weak<Room>,
     is_paused: bool,
     signed_at: Timestamp,
     token: Arc<str>,
@@ -42,7 +43,7 @@ pub(super) struct TokenBytes;
 
 impl Weighter<SessionId, SignedRoster> for TokenBytes {
     fn weight(&self, _: &SessionId, roster: &SignedRoster) -> u64 {
-        roster.token.len() as u64
+        (roster.token.len() + size_of::<(Room, SignedRoster)>()) as u64
     }
 }
 
@@ -54,19 +55,26 @@ pub(super) fn no_rosters() -> Rosters {
 
 impl Gate {
     /// One signature serves until the room or its watch changes, or half of its life is gone.
-    pub fn signed_roster(&self, room: &Room) -> Arc<str> {
-        let (id, epoch, now) = (room.id(), room.progress.epoch, self.clock.now());
-        let is_paused = self.watch.pause(room).is_some();
+    pub fn signed_roster(&self, room: &Arc<Room>) -> Arc<str> {
+        let (id, now, is_paused) = (room.id(), self.clock.now(), self.watch.pause(room).is_some());
         let serves = |it: &SignedRoster| {
-            (it.epoch, it.is_paused) == (epoch, is_paused)
+            it.room.as_ptr() == Arc::as_ptr(room)
+                && it.is_paused == is_paused
                 && now.distance(it.signed_at) < ROSTER_LIFETIME / 2
         };
         if let Some(roster) = self.rosters.get(&id).filter(serves) {
             return roster.token;
         }
         let token = Arc::<str>::from(self.tokens.roster(room, is_paused, now));
-        self.rosters
-            .insert(id, SignedRoster { epoch, is_paused, signed_at: now, token: token.clone() });
+        self.rosters.insert(
+            id,
+            SignedRoster {
+                room: Arc::downgrade(room),
+                is_paused,
+                signed_at: now,
+                token: token.clone(),
+            },
+        );
         token
     }
 

@@ -52,10 +52,16 @@ impl Budget {
         amount <= self.free
     }
 
-    /// `None` if there is none left now. One who speaks for many is no requester, and has no quota.
-    pub fn try_take_one(&self, requester: Option<Requester>) -> Option<Share> {
-        let own = requester.map(|it| self.quota(it).try_acquire_owned()).transpose().ok()?;
-        Some(Share([own, Some(self.whole.clone().try_acquire_owned().ok()?)]))
+    /// `None` if there is not that much left now. One who speaks for many is no requester, and has no quota.
+    pub fn try_take(&self, requester: Option<Requester>, amount: usize) -> Option<Share> {
+        if self.is_free(amount) {
+            return Some(Share::default());
+        }
+        let own = requester
+            .map(|it| self.quota(it).try_acquire_many_owned(amount as u32))
+            .transpose()
+            .ok()?;
+        Some(Share([own, Some(self.whole.clone().try_acquire_many_owned(amount as u32).ok()?)]))
     }
 
     /// `amount` must be well within a quota.

@@ -12,7 +12,7 @@ use super::{
     error::ApiError,
     extract::{Detail, DetailQuery, Origin, Post},
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
-    roster, session,
+    roster, views,
 };
 use crate::{
     gate::{Answer, Caller, Entrant},
@@ -94,7 +94,7 @@ pub async fn declare(State(app): State<App>, post: Post) -> Result<Response, Api
         reverify_policy: terms.policy,
         expires_at: terms.expires_at,
         session_id: room.session(),
-        slim: session::slim(&app, &room),
+        slim: views::slim(&app, &room),
     };
     Ok(Json(declared).into_response())
 }
@@ -135,7 +135,7 @@ pub async fn join(
             capacity: room.terms.capacity,
             reverify_policy,
             expires_at,
-            slim: session::slim(&app, &room),
+            slim: views::slim(&app, &room),
         };
         return Ok(Json(waiting).into_response());
     };
@@ -145,9 +145,9 @@ pub async fn join(
         session_id,
         expires_at,
         reverify_policy,
-        requirements: session::requirements(&room.terms),
+        requirements: views::requirements(&room.terms),
         roster: roster::blank(&room),
-        slim: session::slim(&app, &room),
+        slim: views::slim(&app, &room),
         jwks_url: app.gate.jwks_url().to_owned(),
     };
     let roster = app.gate.signed_roster(&room);

@@ -9,7 +9,7 @@ use std::{
 use alloy::primitives::{B256, keccak256};
 use axum::{
     body::HttpBody,
-    extract::{ConnectInfo, FromRequest, FromRequestParts, Request},
+    extract::{ConnectInfo, FromRequest, FromRequestParts, Request, rejection::QueryRejection},
     http::{HeaderMap, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -152,7 +152,16 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        Ok(Self(query.map_err(|error| Invalid::whole(error.body_text()))?.0))
+        let fault = |error: QueryRejection| {
+            let text = error.body_text();
+            // After the library's preamble comes the parameter, if one is at fault, and then the reason.
+            match text.splitn(3, ": ").collect::<Vec<_>>()[..] {
+                [_, parameter, reason] => Invalid::field(parameter, reason),
+                [_, reason] => Invalid::whole(format!("the query is not valid: {reason}")),
+                _ => Invalid::whole(&text),
+            }
+        };
+        Ok(Self(query.map_err(fault)?.0))
     }
 }
 

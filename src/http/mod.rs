@@ -16,6 +16,7 @@ mod pages;
 mod recent;
 mod roster;
 mod session;
+mod views;
 mod wallet_proof;
 mod x402;
 

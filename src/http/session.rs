@@ -18,16 +18,17 @@ use super::{
     openapi::{PaidCallErrors, SignedCallErrors, SignedCallHeaders},
     recent::Sources,
     roster::{self, Listing},
+    views::{requirements, slim, status, watch_status},
 };
 use crate::{
     gate::Answer,
     identity::{Audience, Pass},
     primitives::Invalid,
-    room::{ChannelId, Ejected, Outcome, Room, RoomError, SessionId, Terms},
+    room::{ChannelId, Ejected, Outcome, Room, RoomError, SessionId},
     wire::{
-        Channel, EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, MemberPass, NoSession,
-        PassRequest, ProofKind, Refusal, Requirements, ReverifyRequest, RoomStatus, Session,
-        SessionActionAnswer, SessionRead, SessionRequest, SlimFields, WatchState, WatchStatus,
+        EjectedReceipt, KickRequest, Kicked, LeaveRequest, Left, MemberPass, NoSession,
+        PassRequest, Refusal, ReverifyRequest, Session, SessionActionAnswer, SessionRead,
+        SessionRequest,
     },
 };
 
@@ -173,8 +174,9 @@ async fn session(
     let (terms, roster, watch) =
         (&room.terms, app.gate.signed_roster(&room), watch_status(app, &room));
     let sources = ejected.is_none().then(|| Sources::of(&room, &roster, watch.clone(), detail));
-    if let Some(bytes) = sources.as_ref().and_then(|it| app.recent_reads.get(it)) {
-        let share = app.answer_budget.take(detail.requester, bytes.len()).await;
+    if let Some(bytes) = sources.as_ref().and_then(|it| app.recent_reads.get(it))
+        && let Some(share) = app.answer_budget.try_take(Some(detail.requester), bytes.len())
+    {
         return Ok(Listing::Whole(bytes, share).into_response());
     }
     let session = Session {
@@ -197,47 +199,4 @@ async fn session(
         app.recent_reads.keep(sources, bytes.clone());
     }
     Ok(listing.into_response())
-}
-
-fn status(app: &App, room: &Room) -> Channel {
-    let (terms, session_id) = (&room.terms, room.session());
-    Channel {
-        channel_id: terms.channel,
-        status: if session_id.is_some() { RoomStatus::Active } else { RoomStatus::Waiting },
-        session_id,
-        agents_joined: room.members.len(),
-        capacity: terms.capacity,
-        reverify_policy: terms.policy,
-        requirements: requirements(terms),
-        expires_at: terms.expires_at,
-        epoch: room.progress.epoch,
-        slim: slim(app, room),
-        watch: watch_status(app, room),
-        jwks_url: app.gate.jwks_url().to_owned(),
-    }
-}
-
-pub fn watch_status(app: &App, room: &Room) -> Option<WatchStatus> {
-    let pause = room.terms.watch.then(|| app.gate.watch_pause(room))?;
-    Some(WatchStatus {
-        status: if pause.is_some() { WatchState::Paused } else { WatchState::Active },
-        reason: pause.map(|pause| pause.reason),
-        grace_ends_at: pause.and_then(|pause| pause.grace_ends_at()),
-    })
-}
-
-pub fn slim(app: &App, room: &Room) -> SlimFields {
-    let slim_channel = room.slim_channel();
-    let moderator = slim_channel.as_ref().and(app.gate.slim_moderator());
-    SlimFields { slim_moderator: moderator.and_then(|it| it.did), slim_channel }
-}
-
-pub fn requirements(terms: &Terms) -> Requirements {
-    Requirements {
-        conditions: terms.conditions.clone(),
-        rule: terms.rule.clone(),
-        conditions_hash: terms.conditions_hash.to_string(),
-        agent_standing: terms.standing.clone(),
-        proof: terms.with_proofs.then_some(ProofKind::Merkle),
-    }
 }

@@ -141,7 +141,7 @@ impl Tokens {
             wallets: room.members.iter().map(|member| member.wallet()).collect(),
             watch: room.terms.watch.then(|| if is_paused { "paused" } else { "active" }.into()),
             iat: now.secs(),
-            exp: (now + ROSTER_LIFETIME).secs(),
+            exp: (now + ROSTER_LIFETIME).min(room.terms.expires_at).secs(),
         };
         self.key.private.sign_token(ROSTER_TYPE, &claims)
     }

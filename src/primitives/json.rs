@@ -29,6 +29,11 @@ pub fn parse_many(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
     documents.map(|document| document.map(|Unambiguous(value)| value).map_err(not_json)).collect()
 }
 
+/// A byte-order mark says how the text is encoded. Windows PowerShell saves UTF-16.
+pub fn text_of(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.trim().to_owned()
+}
+
 fn not_json(error: serde_json::Error) -> Invalid {
     Invalid::whole(format!("not valid UTF-8 JSON: {error}"))
 }

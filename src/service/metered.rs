@@ -44,7 +44,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
         self.bytes_read += buffer.filled().len() - before;
         if self.bytes_read > USUAL_REQUEST_BYTES && self.place.get().is_none() {
             let place =
-                self.places.try_take_one(self.requester).ok_or(io::ErrorKind::OutOfMemory)?;
+                self.places.try_take(self.requester, 1).ok_or(io::ErrorKind::OutOfMemory)?;
             self.place.set(place).ok();
         }
         Poll::Ready(Ok(()))

@@ -2,9 +2,10 @@
 //!
 //! Every write replaces the `account` record, whose version so guards the whole partition. A
 //! balance changes only by [`Draft::record`], which adds the entry that explains it to the same
-//! write. Nothing here ever expires, apart from entry budgets.
+//! write. Nothing here ever expires, apart from tallies and the marks of void calls.
 
 mod audit;
+mod call;
 mod calls;
 mod entry;
 
@@ -14,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     audit::Audit,
-    calls::{Call, CallState, EntryBudget, Funds, LEASE, PaymentRecord, PaymentState},
+    call::{Call, CallState, EntryBudget, Funds, PaymentRecord, PaymentState},
+    calls::LEASE,
     entry::{Balance, Entry, Movement},
 };
 use super::{BillingError, Credits, Usdc};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    client::{Reader, receipts::text_of, shorthand},
+    client::{Reader, shorthand},
     primitives::{Invalid, Wallet, json},
     room::{ChannelId, LIFETIME_SECS, RoomId},
 };
@@ -181,9 +181,9 @@ fn seconds_in(text: &str) -> Result<u64, Invalid> {
 /// JSON on the command line, or `@FILE`.
 fn object(text: &str) -> Result<json::Object, String> {
     let text = match text.strip_prefix('@') {
-        Some(file) => {
-            text_of(&fs::read(file).map_err(|error| format!("cannot read {file:?}: {error}"))?)
-        }
+        Some(file) => json::text_of(
+            &fs::read(file).map_err(|error| format!("cannot read {file:?}: {error}"))?,
+        ),
         None => text.into(),
     };
     match json::parse(text.as_bytes()).map_err(|fault| format!("it is {fault}"))? {

@@ -50,11 +50,6 @@ impl Found {
     }
 }
 
-/// A byte-order mark says how the text is encoded. Windows PowerShell saves UTF-16.
-pub fn text_of(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.trim().to_owned()
-}
-
 pub fn receipts_in(text: &str) -> Result<Vec<Found>> {
     ensure!(!text.is_empty(), "it is empty");
     let documents = if text.starts_with(['{', '[', '"']) {

@@ -4,6 +4,6 @@ mod find;
 mod judge;
 
 pub use self::{
-    find::{Found, receipts_in, text_of},
+    find::{Found, receipts_in},
     judge::{CheckLine, Judged, ResultLine, judge},
 };

@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 use utoipa_swagger_ui::Config;
 
-use super::{App, error::ApiError, no_such_path, session};
+use super::{App, error::ApiError, no_such_path, views};
 use crate::{
     primitives::{Timestamp, Wallet},
     room::{ChannelId, RoomError, SessionId},
@@ -91,12 +91,12 @@ async fn view(State(app): State<App>, Path(channel): Path<String>) -> Result<Jso
         expires_at: it.receipt_expires_at,
     });
     Ok(Json(View {
-        rule: session::requirements(&room.terms).in_words(),
+        rule: views::requirements(&room.terms).in_words(),
         session_id: room.session(),
         capacity: room.terms.capacity,
         expires_at: room.terms.expires_at,
         epoch: room.progress.epoch,
-        watch: session::watch_status(&app, &room),
+        watch: views::watch_status(&app, &room),
         members: seats.collect(),
     }))
 }

@@ -49,9 +49,12 @@ impl Sqlite {
         tenancy: Tenancy,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, StoreError> {
+        schema::create(&file)?;
+        // First, so that nothing is migrated under a running service.
+        let sole_tenancy = (tenancy == Tenancy::Sole).then(|| schema::lock(&file)).transpose()?;
         let (db, stamps) = (schema::open_for_writing(&file)?, Arc::<Stamps>::default());
         Ok(Self {
-            sole_tenancy: (tenancy == Tenancy::Sole).then(|| schema::lock(&file)).transpose()?,
+            sole_tenancy,
             writer: Writer::start(db, stamps.clone(), clock.clone()),
             readers: Mutex::default(),
             volatile: Memory::default(),

@@ -19,9 +19,12 @@ pub fn connect(file: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-pub fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
+pub fn create(file: &Path) -> Result<(), StoreError> {
     create_private(file)
-        .map_err(|error| StoreError::Failed(format!("cannot open {}: {error}", file.display())))?;
+        .map_err(|error| StoreError::Failed(format!("cannot open {}: {error}", file.display())))
+}
+
+pub fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
     let mut connection = connect(file)?;
     // FULL: a commit is on disk before we answer. `secure_delete`: what expires is overwritten.
     connection.execute_batch(

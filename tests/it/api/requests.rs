@@ -80,3 +80,13 @@ async fn no_cache_may_keep_a_roster(store: StoreKind) {
     assert_eq!(reply.headers["cache-control"], "no-store");
     assert_eq!(reply.headers["content-type"], "application/json");
 }
+
+#[tokio::test]
+async fn a_bad_query_names_its_parameter() {
+    let app = TestApp::start(StoreKind::Embedded).await;
+    app.get("/api/skyeskiff/session?id=x&receipts=no").await.invalid("receipts");
+    app.get("/api/skyeskiff/door?channelId=x")
+        .await
+        .refused(400, "invalid_request")
+        .says("audience");
+}
