@@ -3,12 +3,15 @@
 use std::{
     hash::{BuildHasher, RandomState},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::gate::Requester;
 
+/// How long a call that has done nothing yet waits for its share.
+pub const PATIENCE: Duration = Duration::from_secs(2);
 /// Requesters are spread over this many quotas, which saves keeping one for each.
 const QUOTAS: usize = 1024;
 /// A quota is this fraction of the whole.

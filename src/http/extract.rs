@@ -10,7 +10,7 @@ use alloy::primitives::{B256, keccak256};
 use axum::{
     body::HttpBody,
     extract::{ConnectInfo, FromRequest, FromRequestParts, Request, rejection::QueryRejection},
-    http::{HeaderMap, request::Parts},
+    http::{HeaderMap, Method, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use ipnet::IpNet;
@@ -19,7 +19,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 use utoipa::IntoParams;
 
-use super::{App, error::ApiError};
+use super::{App, budget::PATIENCE, error::ApiError};
 use crate::{
     gate::{Caller, Held, Requester, Tender},
     identity::Proof,
@@ -29,7 +29,6 @@ use crate::{
 
 const MAX_BODY_BYTES: usize = 256 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-const BUDGET_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A POST. Its body is a JSON object whatever the `Content-Type`, since `curl -d` names a form.
 pub struct Post {
@@ -78,7 +77,7 @@ impl FromRequest<App> for Post {
         // A body of unknown length could be of the greatest.
         let length =
             body.size_hint().upper().map_or(MAX_BODY_BYTES, |it| MAX_BODY_BYTES.min(it as usize));
-        let share = timeout(BUDGET_PATIENCE, app.request_budget.take(requester, length))
+        let share = timeout(PATIENCE, app.request_budget.take(requester, length))
             .await
             .map_err(|_| ApiError::overloaded())?;
         let read = timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
@@ -177,6 +176,8 @@ pub struct DetailQuery {
 pub struct Detail {
     pub has_receipts: bool,
     pub requester: Requester,
+    /// Otherwise the call has changed something, and its answer is owed.
+    pub is_read: bool,
 }
 
 impl FromRequestParts<App> for Detail {
@@ -185,6 +186,7 @@ impl FromRequestParts<App> for Detail {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
         let Query(DetailQuery { receipts }) = Query::from_request_parts(parts, app).await?;
         Ok(Self {
+            is_read: parts.method != Method::POST,
             has_receipts: receipts.unwrap_or(true),
             requester: Requester::from_request_parts(parts, app).await?,
         })

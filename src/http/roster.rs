@@ -3,7 +3,7 @@
 //! Receipts are copied from the store without being parsed, a page at a time, so a room of
 //! thousands is streamed and never held in memory whole.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -13,8 +13,14 @@ use axum::{
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
+use tokio::time::timeout;
 
-use super::{App, budget::Share, error::ApiError, extract::Detail};
+use super::{
+    App,
+    budget::{PATIENCE, Share},
+    error::ApiError,
+    extract::Detail,
+};
 use crate::{
     primitives::{SlimIdentity, json},
     receipt::Receipt,
@@ -66,7 +72,9 @@ pub async fn list(
     let mut pages = Pages { app: app.clone(), room, detail, sent: 0, is_empty: true };
 
     // The first page is read before the status is sent, so most failures can still be a 503.
-    let (mut first, share) = pages.next(OPENING.to_vec()).await?;
+    let patience = if detail.is_read { PATIENCE } else { Duration::MAX };
+    let share = timeout(patience, pages.share()).await.map_err(|_| ApiError::overloaded())?;
+    let mut first = pages.next(OPENING.to_vec()).await?;
     if pages.is_done() {
         first.reserve_exact(ending.iter().map(Bytes::len).sum());
         ending.iter().for_each(|part| first.extend_from_slice(part));
@@ -76,7 +84,8 @@ pub async fn list(
         if pages.is_done() {
             return Ok::<_, StoreError>(None);
         }
-        let (page, share) = pages.next(Vec::new()).await?;
+        let share = pages.share().await;
+        let page = pages.next(Vec::new()).await?;
         Ok(Some((Page::of(page.into(), share), pages)))
     });
     let all = stream::iter([Ok(Page::of(first.into(), share))])
@@ -117,12 +126,20 @@ impl Pages {
         self.sent == self.room.members.len()
     }
 
-    async fn next(&mut self, mut page: Vec<u8>) -> Result<(Vec<u8>, Share), StoreError> {
-        let waiting = &self.room.members[self.sent..];
-        let bytes_each = self.bytes_each();
-        let members = &waiting[..waiting.len().min(PAGE_BYTES.div_ceil(bytes_each))];
-        let share =
-            self.app.answer_budget.take(self.detail.requester, members.len() * bytes_each).await;
+    fn next_count(&self) -> usize {
+        (self.room.members.len() - self.sent).min(PAGE_BYTES.div_ceil(self.bytes_each()))
+    }
+
+    /// For the next page.
+    async fn share(&self) -> Share {
+        self.app
+            .answer_budget
+            .take(self.detail.requester, self.next_count() * self.bytes_each())
+            .await
+    }
+
+    async fn next(&mut self, mut page: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+        let members = &self.room.members[self.sent..][..self.next_count()];
         if self.detail.has_receipts {
             let receipts = self.app.gate.receipts(self.room.id(), members).await?;
             page.reserve(receipts.iter().flatten().map(|it| it.bytes().len() + 256).sum());
@@ -136,7 +153,7 @@ impl Pages {
                 .for_each(|it| write_agent(&mut page, &mut self.is_empty, &self.room, it, None));
         }
         self.sent += members.len();
-        Ok((page, share))
+        Ok(page)
     }
 
     /// A guess. Merkle proofs make a receipt several times larger.
