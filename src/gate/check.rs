@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Caller, Gate, GateError};
 use crate::{
@@ -40,7 +41,9 @@ enum Purpose {
         agent: Arc<Applicant>,
         after: Option<Admission>,
     },
-    Recheck,
+    Recheck {
+        _places: OwnedSemaphorePermit,
+    },
     /// The watch has its verdicts before it knows what they cost.
     Watch(Vec<Finding>),
 }
@@ -72,7 +75,7 @@ impl Gate {
                 if room.terms.policy == ReverifyPolicy::Members {
                     window = Some(WindowClaim::new(&self.reverifying, id)?);
                 }
-                Purpose::Recheck
+                Purpose::Recheck { _places: self.burden.places_for_members(room.members.len())? }
             }
         };
         Ok(Plan { room, purpose, window })
@@ -120,7 +123,7 @@ impl Plan<'_> {
             Purpose::Watch(ref findings) => {
                 (tariff.reverify(findings.len() as u64, terms.with_proofs), terms.creator, None)
             }
-            Purpose::Recheck => {
+            Purpose::Recheck { .. } => {
                 let asker_pays = terms.policy == ReverifyPolicy::Requester;
                 let sponsor = if asker_pays { caller.proof.wallet } else { terms.creator };
                 (tariff.reverify(self.room.members.len() as u64, terms.with_proofs), sponsor, None)
@@ -149,7 +152,7 @@ impl Plan<'_> {
                 verdict: attest_one(agent).await?,
             },
             Purpose::Watch(findings) => Step::Watch { findings: findings.clone() },
-            Purpose::Recheck => {
+            Purpose::Recheck { .. } => {
                 let members = self.room.members.iter();
                 let verdicts = match attester
                     .attest(members.clone().map(|it| terms.question_about(&it.agent)).collect())

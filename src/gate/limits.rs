@@ -16,6 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::{Gate, GateError};
 use crate::primitives::{Timestamp, Wallet};
 
+const MEMBERS_PER_PLACE: usize = 4;
 const WINDOW: Duration = Duration::from_secs(60);
 
 /// A smart wallet's signature is checked on each try of a request, so a challenge may need several.
@@ -64,6 +65,7 @@ impl From<IpAddr> for Requester {
 /// What this process has taken on.
 pub(super) struct Burden {
     checks: Arc<Semaphore>,
+    most_for_one: usize,
     /// Kicks, leaves and passes have places of their own, so that checks cannot keep them waiting.
     free_calls: Arc<Semaphore>,
     /// What unsigned callers have made it store or ask of a chain, and when that minute ends.
@@ -84,6 +86,7 @@ impl Burden {
         let places = || Arc::new(Semaphore::new(limits.max_checks.min(Semaphore::MAX_PERMITS)));
         Self {
             checks: places(),
+            most_for_one: limits.max_checks.saturating_sub(1) / 2,
             free_calls: places(),
             unsigned: Mutex::new((0, Timestamp::from_secs(0))),
         }
@@ -92,6 +95,12 @@ impl Burden {
     pub fn place_for(&self, is_check: bool) -> Result<OwnedSemaphorePermit, GateError> {
         let places = if is_check { &self.checks } else { &self.free_calls };
         places.clone().try_acquire_owned().map_err(|_| GateError::Overloaded)
+    }
+
+    /// A re-verify holds every member's receipt at once, so a large one counts as many checks.
+    pub fn places_for_members(&self, members: usize) -> Result<OwnedSemaphorePermit, GateError> {
+        let places = (members / MEMBERS_PER_PLACE).min(self.most_for_one);
+        self.checks.clone().try_acquire_many_owned(places as u32).map_err(|_| GateError::Overloaded)
     }
 
     /// Gives the minute's total.

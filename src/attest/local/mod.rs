@@ -7,10 +7,11 @@ mod proofs;
 mod sighting;
 mod survey;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, thread, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
+use tokio::sync::Semaphore;
 
 pub use self::sighting::{Sighting, Unmet};
 use self::survey::{ChainSurvey, Survey};
@@ -32,13 +33,16 @@ pub struct Local {
     chains: Arc<Chains>,
     issuer: Arc<Issuer>,
     jwks_url: String,
+    /// More threads would sign no faster, and each costs memory.
+    cores: Semaphore,
     clock: Arc<dyn Clock>,
 }
 
 impl Local {
     pub fn new(chains: Arc<Chains>, issuer: Arc<Issuer>, clock: Arc<dyn Clock>) -> Self {
         let jwks_url = format!("{}/.well-known/jwks.json", issuer.url);
-        Self { chains, issuer, jwks_url, clock }
+        let cores = Semaphore::new(thread::available_parallelism().map_or(1, usize::from));
+        Self { chains, issuer, jwks_url, cores, clock }
     }
 
     /// The chain that a condition is read on, if this service can read it there.
@@ -132,6 +136,7 @@ impl Local {
         if is_one {
             sign_all()
         } else {
+            let _core = self.cores.acquire().await;
             let signed = tokio::task::spawn_blocking(sign_all).await;
             signed.map_err(|_| AttestError::NoVerdict("signing was interrupted".into()))?
         }

@@ -41,6 +41,17 @@ async fn past_its_checks_it_refuses_checks_for_free_and_still_removes() {
     app.post("join", &body).await.ok();
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_large_reverify_counts_as_several_checks() {
+    let app = TestApp::start_with(StoreKind::Embedded, &[("LIMITS__MAX_CHECKS", "3")]).await;
+    let (room, [alice, bob, ..]) = app.room_of::<4>(live(json!({}))).await;
+    let body = bob.reverify_body(&room).await;
+
+    let meanwhile = async { app.post("session", &body).await.refused(503, "overloaded") };
+    app.chain.hold_next("eth_call").during(alice.reverifies(&room), meanwhile).await.ok();
+    app.post("session", &body).await.ok();
+}
+
 #[tokio::test]
 async fn many_requesters_together_can_store_only_so_much() {
     let settings = [
