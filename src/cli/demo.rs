@@ -96,7 +96,7 @@ async fn tell(sandbox: &Description, chain: &DevChain) -> Result<()> {
     let block = receipt.results[0].block.context("it names no block")?;
     say!("6. Anyone can check why, offline, with the service's public keys.");
     say!("   {} is genuine: bob, pass = {}, at block {block}.\n", receipt.id, receipt.qualifies);
-    say!("bob was ejected by a real token transfer. Try it yourself: `make sandbox`.");
+    say!("bob was ejected by a real token transfer. Try it yourself: `anteroom sandbox`.");
     Ok(())
 }
 

@@ -95,8 +95,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
-    let is_for_agents = matches!(command, Command::Room(_) | Command::Credits(_) | Command::Mcp(_));
-    start_logging(log_format, is_for_agents);
+    start_logging(log_format, &command);
     match run(command) {
         Ok(code) => code,
         // As when `head` has seen enough.
@@ -144,7 +143,8 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
 }
 
 /// Only our own events are logged: a library's could quote a URL that holds a key.
-fn start_logging(format: LogFormat, is_for_agents: bool) {
+fn start_logging(format: LogFormat, command: &Command) {
+    let is_for_agents = matches!(command, Command::Room(_) | Command::Credits(_) | Command::Mcp(_));
     let lines = fmt::layer()
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
@@ -154,10 +154,9 @@ fn start_logging(format: LogFormat, is_for_agents: bool) {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    let of_client = if is_for_agents { Level::INFO } else { Level::WARN };
-    let ours = Targets::new()
-        .with_target("anteroom", Level::INFO)
-        .with_target("anteroom::client", of_client);
+    // The demo's story would drown in its service's log.
+    let least = if matches!(command, Command::Demo) { Level::ERROR } else { Level::INFO };
+    let ours = Targets::new().with_target("anteroom", least);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }
 

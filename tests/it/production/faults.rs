@@ -177,9 +177,6 @@ async fn nothing_acknowledged_is_lost_and_nobody_is_charged_for_nothing() {
     let store = TestStore::on(Some(RedisServer::with_sentinels()));
     let (facilitator, mut app) = ScriptedFacilitator::on(store, &[]).await;
     app.chain.give_gas_money(facilitator_address()).await.unwrap();
-    // Only a block's time makes a payment lapse.
-    app.chain.request::<Value>("evm_setIntervalMining", [1]).await.unwrap();
-    app.chain.request::<Value>("evm_setAutomine", [true]).await.unwrap();
     let addresses = [(); 3].map(|()| format!("127.0.0.1:{}", spare_port()));
     let settings = |at: usize| {
         let settles = if at == 0 {
@@ -240,10 +237,18 @@ async fn nothing_acknowledged_is_lost_and_nobody_is_charged_for_nothing() {
         }
         run.is_over.store(true, Relaxed);
     };
-    let (books, ()) = tokio::join!(
-        join_all(crews.iter().zip(0..).map(|(crew, seed)| run.work(crew, seed))),
-        havoc
-    );
+    // Only a block's time makes a payment lapse, and anvil would mine only for a transaction.
+    let mining = async {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            run.app.chain.request::<Value>("evm_mine", json!([])).await.unwrap();
+        }
+    };
+    let workers = join_all(crews.iter().zip(0..).map(|(crew, seed)| run.work(crew, seed)));
+    let books = tokio::select! {
+        (books, ()) = futures_util::future::join(workers, havoc) => books,
+        books = mining => books,
+    };
 
     println!("{} calls: {:#?}", run.calls.load(Relaxed), run.seen.lock());
     let seen = run.seen.lock().clone();
