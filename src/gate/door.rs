@@ -3,12 +3,13 @@
 use std::sync::{Arc, Weak};
 
 use quick_cache::{Weighter, sync::Cache};
+use sha2::{Digest, Sha256};
 
 use super::{Caller, Gate, GateError, Pause};
 use crate::{
     identity::{Action, Audience, BadPass, IdentityError, Pass, ROSTER_LIFETIME},
     primitives::{Timestamp, Wallet},
-    room::{ChannelId, Room, RoomError, SessionId},
+    room::{ChannelId, Member, Room, RoomError, SessionId},
     store::StoreError,
 };
 
@@ -31,8 +32,10 @@ pub enum Refused {
 
 #[derive(Clone)]
 pub(super) struct SignedRoster {
-    /// There is one `Arc` for each stored version. An epoch would not do: a failover can repeat one.
+    /// The last version of the room that it was found to fit.
     room: Weak<Room>,
+    /// A hash of the epoch and the wallets. The epoch alone would not do: a failover can repeat one.
+    listed: [u8; 32],
     is_paused: bool,
     signed_at: Timestamp,
     token: Arc<str>,
@@ -57,24 +60,25 @@ impl Gate {
     /// One signature serves until the room or its watch changes, or half of its life is gone.
     pub fn signed_roster(&self, room: &Arc<Room>) -> Arc<str> {
         let (id, now, is_paused) = (room.id(), self.clock.now(), self.watch.pause(room).is_some());
-        let serves = |it: &SignedRoster| {
-            it.room.as_ptr() == Arc::as_ptr(room)
-                && it.is_paused == is_paused
-                && now.distance(it.signed_at) < ROSTER_LIFETIME / 2
-        };
-        if let Some(roster) = self.rosters.get(&id).filter(serves) {
-            return roster.token;
+        let known = self.rosters.get(&id).filter(|it| {
+            it.is_paused == is_paused && now.distance(it.signed_at) < ROSTER_LIFETIME / 2
+        });
+        if let Some(known) = known.as_ref().filter(|it| it.room.as_ptr() == Arc::as_ptr(room)) {
+            return known.token.clone();
         }
-        let token = Arc::<str>::from(self.tokens.roster(room, is_paused, now));
-        self.rosters.insert(
-            id,
-            SignedRoster {
-                room: Arc::downgrade(room),
-                is_paused,
-                signed_at: now,
-                token: token.clone(),
-            },
-        );
+        let add = |hash: Sha256, member: &Arc<Member>| hash.chain_update(member.wallet().address());
+        let hash = room
+            .members
+            .iter()
+            .fold(Sha256::new_with_prefix(room.progress.epoch.to_be_bytes()), add);
+        let listed = hash.finalize().into();
+        let (signed_at, token) = match known.filter(|it| it.listed == listed) {
+            Some(known) => (known.signed_at, known.token),
+            None => (now, self.tokens.roster(room, is_paused, now).into()),
+        };
+        let room = Arc::downgrade(room);
+        self.rosters
+            .insert(id, SignedRoster { room, listed, is_paused, signed_at, token: token.clone() });
         token
     }
 

@@ -1,6 +1,6 @@
 //! Session reads as they were last sent. One is sent again only if it would be written the same.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use quick_cache::{Weighter, sync::Cache};
@@ -17,18 +17,29 @@ const OVERHEAD_BYTES: usize = 1024;
 
 type Key = (SessionId, bool);
 
-/// All that an answer is made from. The gate gives the same `Arc` of a roster only while the room's
+/// All that an answer is made from. The gate gives the same `Arc` of a room only while its
 /// stored version, which covers the receipts too, stays the same.
 #[derive(Clone)]
 pub struct Sources {
     key: Key,
+    room: Weak<Room>,
     roster: Arc<str>,
     watch: Option<WatchStatus>,
 }
 
 impl Sources {
-    pub fn of(room: &Room, roster: &Arc<str>, watch: Option<WatchStatus>, detail: Detail) -> Self {
-        Self { key: (room.id(), detail.has_receipts), roster: roster.clone(), watch }
+    pub fn of(
+        room: &Arc<Room>,
+        roster: &Arc<str>,
+        watch: Option<WatchStatus>,
+        detail: Detail,
+    ) -> Self {
+        Self {
+            key: (room.id(), detail.has_receipts),
+            room: Arc::downgrade(room),
+            roster: roster.clone(),
+            watch,
+        }
     }
 }
 
@@ -52,7 +63,10 @@ impl Default for RecentReads {
 impl RecentReads {
     pub fn get(&self, now: &Sources) -> Option<Bytes> {
         let (then, bytes) = self.0.get(&now.key)?;
-        (Arc::ptr_eq(&then.roster, &now.roster) && then.watch == now.watch).then_some(bytes)
+        (then.room.ptr_eq(&now.room)
+            && Arc::ptr_eq(&then.roster, &now.roster)
+            && then.watch == now.watch)
+            .then_some(bytes)
     }
 
     pub fn keep(&self, sources: Sources, bytes: Bytes) {
