@@ -126,7 +126,7 @@ impl Gate {
         let (watched_rooms, paused) = self.watch.survey();
         Load {
             checks: self.limits.max_checks.saturating_sub(self.burden.checks.available_permits()),
-            listeners: self.listeners.lock().total,
+            listeners: self.listeners.lock().count.total(),
             watched_rooms,
             paused_rooms: paused.len(),
             calls_in_recovery: self.leases.due_at_last_look(),

@@ -6,6 +6,7 @@ mod check;
 mod door;
 mod error;
 mod events;
+mod headcount;
 mod limits;
 mod listing;
 mod memo;
@@ -20,6 +21,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub(crate) use self::headcount::Headcount;
 use self::{
     call::Command,
     check::Check,

@@ -1,6 +1,6 @@
 //! The listening socket, and the bounds on its connections.
 
-use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::serve::Listener;
 use futures_util::TryFutureExt;
@@ -18,7 +18,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::metered::Metered;
 use crate::{
-    gate::Requester,
+    gate::{Headcount, Requester},
     http::{Budget, Front},
 };
 
@@ -29,8 +29,6 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 128 << 10;
 /// A client that takes none of what is waiting for it for this long is dropped.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
-/// One requester may have this fraction of the connections.
-const SHARES: usize = 4;
 
 const OVERLOADED: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 2\r\n\
@@ -44,16 +42,10 @@ pub struct Socket {
     most: usize,
     /// They speak for many, as whatever is on loopback may.
     proxies: Vec<IpNet>,
-    open: Arc<Mutex<Open>>,
+    open: Arc<Mutex<Headcount>>,
 }
 
-#[derive(Default)]
-struct Open {
-    total: usize,
-    by_requester: HashMap<Requester, usize>,
-}
-
-struct Place(Arc<Mutex<Open>>, Requester);
+struct Place(Arc<Mutex<Headcount>>, Requester);
 
 impl Socket {
     pub fn listen(address: SocketAddr, most: usize, proxies: Vec<IpNet>) -> io::Result<Self> {
@@ -103,26 +95,19 @@ impl Socket {
     }
 
     fn place_for(&self, peer: SocketAddr) -> Option<Place> {
-        let (address, mut open) = (peer.ip().to_canonical(), self.open.lock());
+        let (from, mut open) = (peer.ip().to_canonical().into(), self.open.lock());
         let speaks_for_many = self.requester(peer).is_none();
-        let its_own = open.by_requester.get(&address.into()).copied().unwrap_or_default();
-        if open.total >= self.most || (!speaks_for_many && its_own >= self.most.div_ceil(SHARES)) {
+        if open.total() >= self.most || (!speaks_for_many && open.has_its_share(from, self.most)) {
             return None;
         }
-        open.total += 1;
-        open.by_requester.insert(address.into(), its_own + 1);
-        Some(Place(self.open.clone(), address.into()))
+        open.enter(from);
+        Some(Place(self.open.clone(), from))
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut open = self.0.lock();
-        open.total -= 1;
-        match open.by_requester.get_mut(&self.1) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(open.by_requester.remove(&self.1)),
-        }
+        self.0.lock().leave(self.1);
     }
 }
 

@@ -16,21 +16,18 @@ use futures_util::{Stream, StreamExt, stream};
 
 use self::feed::Feed;
 pub use self::log::Logged;
-use super::{Gate, GateError, Requester};
+use super::{Gate, GateError, Headcount, Requester};
 use crate::{
     primitives::Invalid,
     room::{Room, RoomError, SessionId},
 };
 
-/// One requester may have this fraction of `limits.max_listeners`.
-const SHARES: usize = 4;
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Listeners {
     feeds: HashMap<SessionId, Weak<Feed>>,
-    by_requester: HashMap<Requester, usize>,
-    pub total: usize,
+    pub count: Headcount,
 }
 
 struct Listener {
@@ -82,12 +79,10 @@ impl Gate {
         room: Option<&Room>,
     ) -> Result<Option<Arc<Feed>>, GateError> {
         let (mut all, most) = (self.listeners.lock(), self.limits.max_listeners);
-        let its_own = all.by_requester.get(&requester).copied().unwrap_or_default();
-        if all.total >= most || its_own >= most.div_ceil(SHARES) {
+        if all.count.total() >= most || all.count.has_its_share(requester, most) {
             return Err(GateError::TooManyListeners { retry_after: RETRY_WHEN_FULL });
         }
-        all.total += 1;
-        all.by_requester.insert(requester, its_own + 1);
+        all.count.enter(requester);
         let Some(room) = room else { return Ok(None) };
         let feed =
             all.feeds.get(&room.id()).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -116,11 +111,7 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         let mut all = self.gate.listeners.lock();
-        all.total -= 1;
-        match all.by_requester.get_mut(&self.requester) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(all.by_requester.remove(&self.requester)),
-        }
+        all.count.leave(self.requester);
         if self.feed.take().and_then(Arc::into_inner).is_some() {
             all.feeds.remove(&self.id);
         }
