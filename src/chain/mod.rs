@@ -31,7 +31,7 @@ pub use self::{
     solana::SolanaChain,
     storage::{AccountProof, mapping_key},
     sui::SuiChain,
-    table::{ChainInfo, EVM_CHAINS, coin_of, name_of},
+    table::{ChainInfo, EVM_CHAINS, SUI_COIN, coin_of, name_of},
     tron::TronChain,
 };
 use crate::{

@@ -2,6 +2,8 @@
 
 use crate::condition::ChainId;
 
+pub const SUI_COIN: &str = "0x2::sui::SUI";
+
 pub const SOLANA_RPC: &str = "https://api.mainnet-beta.solana.com";
 pub const SUI_GRAPHQL: &str = "https://graphql.mainnet.sui.io/graphql";
 pub const TRON_API: &str = "https://api.trongrid.io";

@@ -4,12 +4,10 @@ use serde_json::{Value, json};
 
 use crate::{
     billing::usdc::{SOLANA_MINT, UsdcToken},
-    chain::{ChainInfo, EVM_CHAINS, coin_of},
+    chain::{ChainInfo, EVM_CHAINS, SUI_COIN, coin_of},
     condition::{ChainId, Quantity},
     primitives::Invalid,
 };
-
-const SUI_COIN: &str = "0x2::sui::SUI";
 
 /// `100 USDC on base`, `0.5 ETH on ethereum`, or `5 0x… on 137`.
 pub fn holds(text: &str) -> Result<Value, Invalid> {

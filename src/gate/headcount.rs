@@ -4,9 +4,6 @@ use std::collections::HashMap;
 
 use super::Requester;
 
-/// One requester may have this fraction of the places.
-const SHARES: usize = 4;
-
 #[derive(Default)]
 pub(crate) struct Headcount {
     total: usize,
@@ -19,7 +16,8 @@ impl Headcount {
     }
 
     pub fn has_its_share(&self, requester: Requester, places: usize) -> bool {
-        self.by_requester.get(&requester).copied().unwrap_or_default() >= places.div_ceil(SHARES)
+        self.by_requester.get(&requester).copied().unwrap_or_default()
+            >= places.div_ceil(Requester::SHARES)
     }
 
     pub fn enter(&mut self, requester: Requester) {

@@ -52,6 +52,11 @@ impl Default for Limits {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Requester(IpAddr);
 
+impl Requester {
+    /// One requester may have this fraction of anything that is bounded.
+    pub(crate) const SHARES: usize = 4;
+}
+
 impl From<IpAddr> for Requester {
     /// One IPv6 subscriber has a whole /64 to choose addresses from.
     fn from(address: IpAddr) -> Self {

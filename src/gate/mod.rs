@@ -21,7 +21,6 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub(crate) use self::headcount::Headcount;
 use self::{
     call::Command,
     check::Check,
@@ -43,6 +42,7 @@ pub use self::{
     paid::Tender,
     watch::{Pause, PauseReason, WatchSettings},
 };
+pub(crate) use self::{headcount::Headcount, rooms::ROOMS};
 use crate::{
     attest::Attester,
     billing::{Balance, Billing, Purchase},

@@ -14,8 +14,6 @@ use crate::gate::Requester;
 pub const PATIENCE: Duration = Duration::from_secs(2);
 /// Requesters are spread over this many quotas, which saves keeping one for each.
 const QUOTAS: usize = 1024;
-/// A quota is this fraction of the whole.
-const SHARES: usize = 4;
 
 pub struct Budget {
     whole: Arc<Semaphore>,
@@ -47,7 +45,8 @@ impl Budget {
     }
 
     fn new(whole: usize, free: usize) -> Self {
-        let quotas = (0..QUOTAS).map(|_| Arc::new(Semaphore::new(whole / SHARES))).collect();
+        let quotas =
+            (0..QUOTAS).map(|_| Arc::new(Semaphore::new(whole / Requester::SHARES))).collect();
         Self { whole: Arc::new(Semaphore::new(whole)), quotas, hasher: RandomState::new(), free }
     }
 

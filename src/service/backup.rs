@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     billing::Ledger,
+    gate::ROOMS,
     primitives::{Timestamp, json},
     store::{FORMAT_VERSION, Partition, Record, Snapshot, Store, StoreError, Write},
 };
@@ -51,8 +52,9 @@ pub struct Tally {
 
 impl Tally {
     fn add(&mut self, partition: &str, key: &str) {
-        self.accounts += u64::from(partition.starts_with("wallet:") && key == "account");
-        self.rooms += u64::from(partition.starts_with("room:") && key == "head");
+        let is = |(prefix, its_key): (&str, &str)| partition.starts_with(prefix) && key == its_key;
+        self.accounts += u64::from(is(Ledger::ACCOUNTS));
+        self.rooms += u64::from(is(ROOMS));
     }
 }
 
@@ -106,7 +108,7 @@ pub async fn import(store: &Store, mut export: impl Read, now: Timestamp) -> Res
     match begun.as_ref().map(Record::decode::<B256>).transpose()? {
         Some(other) => ensure!(other == hash, "the store holds a part of another file"),
         None => {
-            for (prefix, key) in [("wallet:", "account"), ("room:", "head")] {
+            for (prefix, key) in [Ledger::ACCOUNTS, ROOMS] {
                 let is_empty = store.engine().scan(prefix, key).await?.is_empty();
                 ensure!(
                     is_empty,
@@ -202,7 +204,8 @@ fn writes(
         }
         (Ok(Line::Entry(entry)), Some(write)) => {
             if write.appends.is_empty() {
-                write.expect("account", None);
+                let (_, account) = Ledger::ACCOUNTS;
+                write.expect(account, None);
             }
             write.appends.push(entry.into());
             None

@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 use super::Requirements;
 use crate::{
     billing::usdc::{SOLANA_MINT, UsdcToken},
-    chain::{coin_of, name_of},
+    chain::{SUI_COIN, coin_of, name_of},
     condition::{ChainId, Condition},
     primitives::parse_address,
     room::Rule,
@@ -136,7 +136,7 @@ fn token_in_words(contract: String, chain: ChainId) -> String {
     };
     match contract.as_str() {
         _ if is_usdc => "USDC".into(),
-        "native" | "0x2::sui::SUI" => coin_of(chain).unwrap_or("of the native coin").into(),
+        "native" | SUI_COIN => coin_of(chain).unwrap_or("of the native coin").into(),
         _ => format!("of the token {contract}"),
     }
 }

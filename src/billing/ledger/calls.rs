@@ -22,6 +22,7 @@ use crate::{
 /// A call that its process has not touched for this long is taken over.
 pub const LEASE: Duration = Duration::from_secs(10);
 
+const CALL_PREFIX: &str = "call:";
 const VOID_MEMORY: Duration = Duration::from_hours(1);
 const ENTRY_BUDGET_WINDOW: Duration = Duration::from_hours(24);
 
@@ -254,7 +255,7 @@ impl Ledger {
     /// The due work that goes with a stored record, if that is an open call's.
     pub fn due_item_of(partition: &Partition, key: &str) -> Option<String> {
         let payer = partition.name().strip_prefix(PARTITION_PREFIX)?;
-        Some(format!("{payer}/{}", key.strip_prefix("call:")?))
+        Some(format!("{payer}/{}", key.strip_prefix(CALL_PREFIX)?))
     }
 
     /// Sets when the call next falls due.
@@ -307,7 +308,7 @@ fn record(draft: &mut Draft, movement: Movement) -> Result<(), StoreError> {
 }
 
 pub(super) fn call_key(id: CallId) -> String {
-    format!("call:{id}")
+    format!("{CALL_PREFIX}{id}")
 }
 
 fn void_key(id: CallId) -> String {

@@ -82,6 +82,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// The prefix of an account's partition, and the key that every account has.
+    pub(crate) const ACCOUNTS: (&str, &str) = (PARTITION_PREFIX, ACCOUNT);
+
     pub fn new(store: Store, clock: Arc<dyn Clock>) -> Self {
         Self { store, clock }
     }

@@ -9,10 +9,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::Cache};
 
-pub use self::records::partition;
 use self::records::{
     HEAD, Head, TERMS, assemble, ban_key, page_key, past_key, put_changes, put_head, receipt_key,
 };
+pub use self::records::{ROOMS, partition};
 use crate::{
     condition::Condition,
     primitives::{Clock, Timestamp, Wallets},

@@ -12,7 +12,10 @@ use crate::{
     store::{Partition, Record, StoreError, Write},
 };
 
+const PARTITION_PREFIX: &str = "room:";
 pub const HEAD: &str = "head";
+/// The prefix of a room's partition, and the key that every room has.
+pub const ROOMS: (&str, &str) = (PARTITION_PREFIX, HEAD);
 pub const TERMS: &str = "terms";
 const ADMISSIONS_PER_PAGE: u64 = 16;
 
@@ -83,7 +86,7 @@ pub fn put_changes(write: &mut Write, room: &Room, changes: Vec<Change>, now: Ti
 }
 
 pub fn partition(id: SessionId) -> Partition {
-    Partition::durable(format!("room:{id}"))
+    Partition::durable(format!("{PARTITION_PREFIX}{id}"))
 }
 
 fn page_of(admission: Admission) -> u64 {
