@@ -1,19 +1,14 @@
 //! Reading a request: its body, its query, and who sent it.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use alloy::primitives::{B256, keccak256};
 use axum::{
     body::HttpBody,
     extract::{ConnectInfo, FromRequest, FromRequestParts, Request, rejection::QueryRejection},
-    http::{HeaderMap, Method, request::Parts},
+    http::{Method, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use ipnet::IpNet;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -117,30 +112,8 @@ impl FromRequestParts<App> for Requester {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
         let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>();
         let ConnectInfo(peer) = peer.expect("the router is served with connection info");
-        Ok(client_address(peer.ip(), &parts.headers, &app.trusted_proxies).into())
+        Ok(app.proxies.client_behind(peer.ip(), &parts.headers).into())
     }
-}
-
-/// Walks `X-Forwarded-For` from our end for as long as a trusted proxy is speaking. What lies
-/// further left, the client wrote itself.
-fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
-    let mut hops = headers
-        .get_all("x-forwarded-for")
-        .iter()
-        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
-        .rev();
-    let mut speaker = peer.to_canonical();
-    while trusted.iter().any(|network| network.contains(&speaker)) {
-        let Some(hop) = hops.next().and_then(parse_hop) else { break };
-        speaker = hop.to_canonical();
-    }
-    speaker
-}
-
-/// Some proxies add the client's port.
-fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
-    let hop = str::from_utf8(hop).ok()?.trim();
-    hop.parse().ok().or_else(|| Some(hop.parse::<SocketAddr>().ok()?.ip()))
 }
 
 /// axum's `Query`, with our error shape.

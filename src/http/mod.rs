@@ -13,6 +13,7 @@ mod metrics;
 mod observe;
 mod openapi;
 mod pages;
+mod proxies;
 mod recent;
 mod roster;
 mod session;
@@ -23,7 +24,6 @@ mod x402;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
-use ipnet::IpNet;
 use serde_json::Value;
 use utoipa::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -33,6 +33,7 @@ pub use self::{
     front::Front,
     metrics::Metrics,
     observe::Observer,
+    proxies::Proxies,
 };
 use self::{discovery::Documents, error::ApiError, recent::RecentReads};
 use crate::{gate::Gate, wire::ErrorCode};
@@ -40,7 +41,7 @@ use crate::{gate::Gate, wire::ErrorCode};
 pub struct AppState {
     gate: Arc<Gate>,
     public_url: String,
-    trusted_proxies: Vec<IpNet>,
+    proxies: Proxies,
     documents: Documents,
     request_budget: Budget,
     answer_budget: Budget,
@@ -83,17 +84,12 @@ pub fn openapi_document() -> Value {
 }
 
 /// To be served behind a [`Front`].
-pub fn router(
-    gate: Arc<Gate>,
-    jwks: &Value,
-    public_url: String,
-    trusted_proxies: Vec<IpNet>,
-) -> Router {
+pub fn router(gate: Arc<Gate>, jwks: &Value, public_url: String, proxies: Proxies) -> Router {
     let documents = Documents::new(openapi_document(), jwks, &public_url, gate.billing());
     let app = Arc::new(AppState {
         gate,
         public_url,
-        trusted_proxies,
+        proxies,
         documents,
         request_budget: Budget::of_requests(),
         answer_budget: Budget::of_answers(),

@@ -12,10 +12,12 @@ use axum::{
     http::{HeaderValue, Method, Request},
     response::Response,
 };
-use ipnet::IpNet;
 use tracing::Span;
 
-use super::metrics::{Metrics, Route};
+use super::{
+    Proxies,
+    metrics::{Metrics, Route},
+};
 use crate::wire::{ErrorCode, REQUEST_ID};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -26,7 +28,7 @@ static ROUTES: LazyLock<Vec<String>> =
 #[derive(Default)]
 pub struct Observer {
     pub metrics: Arc<Metrics>,
-    pub trusted_proxies: Vec<IpNet>,
+    pub proxies: Proxies,
 }
 
 pub(super) struct Visit {
@@ -69,8 +71,7 @@ impl Observer {
             id.len() <= MAX_REQUEST_ID_BYTES
                 && id.as_bytes().iter().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(it))
         };
-        let is_trusted =
-            self.trusted_proxies.iter().any(|network| network.contains(&peer.ip().to_canonical()));
+        let is_trusted = self.proxies.include(peer.ip());
         let given =
             is_trusted.then(|| request.headers().get(REQUEST_ID)).flatten().filter(is_plain);
         given.cloned().unwrap_or_else(|| {

@@ -30,7 +30,7 @@ use crate::{
     billing::{Billing, Ledger, Till},
     chain::Chains,
     gate::{Gate, Parts},
-    http::{self, Front, Observer},
+    http::{self, Front, Observer, Proxies},
     identity::{Challenges, Tokens, WalletProofs},
     outbound,
     primitives::Clock,
@@ -89,7 +89,7 @@ impl Service {
         let client = outbound::client().context("cannot set up TLS")?;
         let chains = Arc::new(Chains::new(&listed_chains, &client, &clock));
         let till = config.till()?;
-        let proxies: Vec<_> = config.trusted_proxies.0.iter().map(|network| network.0).collect();
+        let proxies = Proxies(config.trusted_proxies.0.iter().map(|network| network.0).collect());
         let listen = |address| {
             let socket = Socket::listen(address, config.limits.max_connections, proxies.clone());
             socket.with_context(|| format!("cannot listen on {address}"))
@@ -138,8 +138,7 @@ impl Service {
             watch: config.watch,
             clock,
         });
-        let observer =
-            Arc::new(Observer { metrics: Arc::default(), trusted_proxies: proxies.clone() });
+        let observer = Arc::new(Observer { metrics: Arc::default(), proxies: proxies.clone() });
         let mut router = http::router(gate.clone(), &key_file.jwks()?, url.clone(), proxies);
         if !config.is_public() && config.trusted_proxies.0.is_empty() {
             router = router.merge(observer.metrics.clone().router(gate.clone()));

@@ -10,7 +10,6 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_io_timeout::TimeoutStream;
@@ -19,7 +18,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::metered::Metered;
 use crate::{
     gate::{Headcount, Requester},
-    http::{Budget, Front},
+    http::{Budget, Front, Proxies},
 };
 
 const BACKLOG: u32 = 2048;
@@ -41,14 +40,14 @@ pub struct Socket {
     listener: TcpListener,
     most: usize,
     /// They speak for many, as whatever is on loopback may.
-    proxies: Vec<IpNet>,
+    proxies: Proxies,
     open: Arc<Mutex<Headcount>>,
 }
 
 struct Place(Arc<Mutex<Headcount>>, Requester);
 
 impl Socket {
-    pub fn listen(address: SocketAddr, most: usize, proxies: Vec<IpNet>) -> io::Result<Self> {
+    pub fn listen(address: SocketAddr, most: usize, proxies: Proxies) -> io::Result<Self> {
         // Each listener to a room holds a connection, and the usual soft limit is 1,024 files.
         rlimit::increase_nofile_limit(u64::MAX)?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -90,7 +89,7 @@ impl Socket {
     /// `None` for a peer that speaks for many.
     fn requester(&self, peer: SocketAddr) -> Option<Requester> {
         let address = peer.ip().to_canonical();
-        let is_proxy = address.is_loopback() || self.proxies.iter().any(|it| it.contains(&address));
+        let is_proxy = address.is_loopback() || self.proxies.include(address);
         (!is_proxy).then(|| address.into())
     }
 

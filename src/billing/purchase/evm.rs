@@ -2,7 +2,7 @@
 
 use alloy::primitives::{Address, B256, U64, address};
 
-use super::{Deposit, Receipt};
+use super::{Deposit, Receipt, fault};
 use crate::{
     billing::{
         BillingError, Owner, Usdc,
@@ -82,8 +82,4 @@ fn deposits_in(
             pay_to.checksummed()
         ))),
     }
-}
-
-fn fault(reason: impl Into<String>) -> Invalid {
-    Invalid::field("txHash", reason)
 }

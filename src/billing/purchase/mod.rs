@@ -48,7 +48,7 @@ impl Billing {
         if enough.is_empty() {
             let reason =
                 format!("this payment is below the minimum of ${}", tariff.least_purchase());
-            return Err(Invalid::field("txHash", reason).into());
+            return Err(fault(reason).into());
         }
         let mut purchases = Vec::new();
         for (tier, Deposit { owner, paid, by_memo }) in enough {
@@ -78,4 +78,8 @@ impl Billing {
         Err(Invalid::field("chainId", format!("credits are sold only on {}", taken.join(", ")))
             .into())
     }
+}
+
+fn fault(reason: impl Into<String>) -> Invalid {
+    Invalid::field("txHash", reason)
 }

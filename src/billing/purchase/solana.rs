@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use serde_with::{DisplayFromStr, serde_as};
 
-use super::{Deposit, Receipt};
+use super::{Deposit, Receipt, fault};
 use crate::{
     billing::{BillingError, Owner, Usdc, usdc::SOLANA_MINT},
     chain::SolanaChain,
@@ -140,8 +140,4 @@ fn wallets_in_memos(confirmed: &Confirmed) -> BTreeSet<Wallet> {
         wallets.extend(words.filter_map(|word| word.parse::<Wallet>().ok()));
     }
     wallets
-}
-
-fn fault(reason: impl Into<String>) -> Invalid {
-    Invalid::field("txHash", reason)
 }
