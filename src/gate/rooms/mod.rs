@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::Cache};
 
 use self::records::{
-    HEAD, Head, TERMS, assemble, ban_key, page_key, past_key, put_changes, put_head, receipt_key,
+    HEAD, Head, TERMS, assemble, ban_key, past_key, put_changes, put_head, receipt_key, room_keys,
 };
 pub use self::records::{ROOMS, partition};
 use crate::{
@@ -102,26 +102,25 @@ impl Rooms {
         if stamp.is_some() && cached.as_ref().is_some_and(|it| it.stamp == stamp) {
             return Ok(cached.and_then(|it| self.unless_expired(it)));
         }
-        let mut head = self.store.get(&partition, HEAD).await?;
+        // For a room in memory its head may do. Any other is likely small, and then takes one read.
+        let mut pages = cached.is_none().then(|| vec![0]);
         for _ in 0..MAX_WRITE_ATTEMPTS {
-            let Some(seen) = head else { return Ok(None) };
-            if let Some(cached) = self.cache.get(&id).filter(|it| it.version == seen.version) {
+            let mut records = self.store.get_many(&partition, &room_keys(pages.as_deref())).await?;
+            let Some(head) = records.remove(0) else { return Ok(None) };
+            if let Some(cached) = self.cache.get(&id).filter(|it| it.version == head.version) {
                 if stamp.is_some() {
                     self.cache.insert(id, Loaded { stamp, ..cached.clone() });
                 }
                 return Ok(self.unless_expired(cached));
             }
-            let Head { progress, pages } = seen.decode()?;
-            let keys =
-                [HEAD, TERMS].map(String::from).into_iter().chain(pages.into_iter().map(page_key));
-            let mut records = self.store.get_many(&partition, &Vec::from_iter(keys)).await?;
-            head = records.remove(0);
-            if head.as_ref().is_some_and(|head| head.version == seen.version) {
+            let Head { progress, pages: listed } = head.decode()?;
+            if pages.as_ref() == Some(&listed) {
                 let Some(room) = assemble(progress, records)? else { return Ok(None) };
-                let loaded = Loaded { room: Arc::new(room), version: seen.version, stamp };
+                let loaded = Loaded { room: Arc::new(room), version: head.version, stamp };
                 self.cache.insert(id, loaded.clone());
                 return Ok(self.unless_expired(loaded));
             }
+            pages = Some(listed);
         }
         Err(StoreError::Contended)
     }

@@ -31,6 +31,16 @@ pub struct Head {
     pub pages: Vec<u64>,
 }
 
+/// The head's. With `pages`, then those of the records that [`assemble`] takes.
+pub fn room_keys(pages: Option<&[u64]>) -> Vec<String> {
+    let mut keys = vec![HEAD.into()];
+    if let Some(pages) = pages {
+        keys.push(TERMS.into());
+        keys.extend(pages.iter().copied().map(page_key));
+    }
+    keys
+}
+
 /// `records` are the terms and then the pages. They expire together, but not in the same instant.
 pub fn assemble(
     progress: Progress,
@@ -93,7 +103,7 @@ fn page_of(admission: Admission) -> u64 {
     admission.0 / ADMISSIONS_PER_PAGE
 }
 
-pub fn page_key(page: u64) -> String {
+fn page_key(page: u64) -> String {
     format!("members:{page}")
 }
 

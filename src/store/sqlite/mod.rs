@@ -75,6 +75,20 @@ impl Sqlite {
         Ok(value)
     }
 
+    /// The library's own transaction would parse both statements each time. An error drops the
+    /// connection, and the snapshot with it.
+    fn with_snapshot<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        self.with_reader(|db| {
+            db.prepare_cached("BEGIN")?.execute([])?;
+            let value = read(db)?;
+            db.prepare_cached("COMMIT")?.execute([])?;
+            Ok(value)
+        })
+    }
+
     fn column<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>, StoreError> {
         self.with_reader(|db| {
             db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect()
@@ -93,8 +107,7 @@ impl Engine for Sqlite {
         if !partition.durable {
             return Ok(self.volatile.read(partition, keys, now));
         }
-        self.with_reader(|db| {
-            let _snapshot = (keys.len() > 1).then(|| db.unchecked_transaction()).transpose()?;
+        let read = |db: &Connection| {
             let mut select = db.prepare_cached(
                 "SELECT version, value FROM records
                  WHERE partition = ?1 AND key = ?2 AND (expires_at IS NULL OR expires_at > ?3)",
@@ -107,7 +120,8 @@ impl Engine for Sqlite {
                 .map(|key| select.query_row(params![partition.name, key, now.millis()], record))
                 .map(OptionalExtension::optional)
                 .collect()
-        })
+        };
+        if keys.len() > 1 { self.with_snapshot(read) } else { self.with_reader(read) }
     }
 
     async fn apply(&self, write: Arc<Write>) -> Result<bool, StoreError> {
