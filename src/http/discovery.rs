@@ -40,7 +40,8 @@ fn price_list(billing: &Billing) -> String {
         tariff.tiers.iter().map(|tier| format!("{} from ${}", tier.credits_per_dollar, tier.from));
     let solana = till.solana_pay_to.map(|address| format!("- On Solana, send it to {address}.\n"));
     format!(
-        "- Over x402: declare ${}, join ${}, re-verify ${} for each agent. With proofs, twice that.\n\
+        "- Over x402: declare ${}, join ${}, re-verify ${} for each agent.\n\
+         - With proofs, a join or a re-verify costs twice that.\n\
          - Credits for each $1: {}.\n\
          - To buy credits, send USDC to {}. The chains: {}.\n{}",
         tariff.declare,
