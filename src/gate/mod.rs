@@ -1,5 +1,6 @@
 //! The use cases. Every signed call takes the one path in [`call`].
 
+mod burden;
 mod call;
 mod channel;
 mod check;
@@ -13,6 +14,7 @@ mod memo;
 mod paid;
 mod publish;
 mod recovery;
+mod requester;
 mod rooms;
 mod watch;
 
@@ -22,24 +24,20 @@ use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    call::Command,
-    check::Check,
-    door::Rosters,
-    events::Listeners,
-    limits::{Allowance, Burden},
-    recovery::Leases,
-    rooms::Rooms,
-    watch::Watch,
+    burden::Burden, call::Command, check::Check, door::Rosters, events::Listeners,
+    limits::Allowance, recovery::Leases, rooms::Rooms, watch::Watch,
 };
 pub use self::{
+    burden::Load,
     call::{Answer, Caller, Held},
     check::Entrant,
     door::Refused,
     error::GateError,
     events::Logged,
-    limits::{Limits, Load, Requester},
+    limits::Limits,
     listing::{Keepers, Listing},
     paid::Tender,
+    requester::Requester,
     watch::{Pause, PauseReason, WatchSettings},
 };
 pub(crate) use self::{headcount::Headcount, rooms::ROOMS};

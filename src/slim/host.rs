@@ -1,16 +1,11 @@
 //! One moderating app. It takes the place of the library's own, so that each channel's commands,
 //! in and out, pass through that channel's [`Session`].
 
-use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anyhow::{Context, ensure};
 use parking_lot::Mutex;
-use slim_auth::{
-    auth_provider::AuthProvider,
-    traits::{ExportedIdentity, TokenProvider},
-};
+use slim_auth::{auth_provider::AuthProvider, traits::TokenProvider};
 use slim_datapath::api::{MessageType, ProtoMessage, ProtoSessionType};
-use slim_persistence::{MlsEncryptionKey, PersistentStore, SlimGroupStateStorage, SlimKvStore};
 use slim_session::{
     Direction, SessionConfig, SessionLayer, SlimChannelSender, SubscriptionOps,
     context::SessionContext, name_id::app_id, session_config::MlsSettings,
@@ -20,59 +15,16 @@ use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::Status;
 
-use super::{Address, Channel, Node, SlimError, Trust, session::Session};
-use crate::primitives::{Clock, Secret, SlimName, json};
+use super::{Address, Channel, Node, SlimError, Storage, Trust, session::Session};
+use crate::primitives::{Clock, SlimName};
 
 /// Members inherit these for their own messages, so they are those of SLIM's own manager.
 const RETRIES: (u32, Duration) = (10, Duration::from_secs(1));
 const BACKLOG: usize = 1024;
-const IDENTITY_KEY: &str = "identity";
 /// The key, in a session's metadata, of when it began.
 pub(super) const OPENED_AT: &str = "anteroom-opened-at";
 
 type Stream = mpsc::Receiver<Result<ProtoMessage, Status>>;
-
-/// One SQLite file, whose values are encrypted.
-#[derive(Clone)]
-pub struct Storage {
-    groups: SlimGroupStateStorage,
-    pub records: SlimKvStore,
-}
-
-impl Storage {
-    pub fn open(
-        directory: &Path,
-        name: &str,
-        passphrase: Option<&Secret<String>>,
-    ) -> Result<Self, SlimError> {
-        let key = passphrase.map(|it| MlsEncryptionKey::Passphrase(it.expose().clone()));
-        let (groups, records) =
-            PersistentStore::open(directory, name, key).map_err(SlimError::of)?;
-        Ok(Self { groups, records })
-    }
-
-    /// The stored groups know the moderator by the name, identity and MLS key of its first start.
-    pub fn first_identity(
-        &self,
-        name: &SlimName,
-        provider: AuthProvider,
-    ) -> anyhow::Result<AuthProvider> {
-        let Some(stored) = self.records.get(IDENTITY_KEY)? else {
-            self.records.put(IDENTITY_KEY, &json::to_vec(&(name, provider.export_identity())))?;
-            return Ok(provider);
-        };
-        let (first_name, first): (SlimName, ExportedIdentity) = serde_json::from_slice(&stored)?;
-        let now = provider.export_identity().context("this identity cannot be stored")?;
-        // A shared secret's id is made up at each start, and a key has no credential to store.
-        let is_same = first.credential == now.credential
-            && (first.id == now.id || !now.credential.is_empty());
-        ensure!(
-            first_name == *name && is_same,
-            "it was made under another `local-name` or `auth`. Restore those, or give an empty directory"
-        );
-        Ok(provider.with_restored_identity(first)?)
-    }
-}
 
 /// One session's share of the app's messages.
 pub(super) struct Traffic {

@@ -12,15 +12,17 @@ mod relay;
 mod screen;
 mod session;
 mod steps;
+mod storage;
 
 use slim_datapath::api::ProtoName;
 
 pub use self::{
     caller::{CallError, Caller},
     channel::{ChangeError, Channel},
-    host::{Host, Storage},
+    host::Host,
     identity::{Credentials, Trust},
     node::Node,
+    storage::Storage,
 };
 use crate::primitives::{SlimIdentity, SlimName};
 

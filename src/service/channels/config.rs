@@ -81,6 +81,11 @@ impl ManagerConfig {
         Self::parse(&text).with_context(|| format!("{file:?} is not valid"))
     }
 
+    /// Rooms' channels have a moderator of their own.
+    pub(super) fn rooms_name(&self) -> SlimName {
+        self.local_name.suffixed("rooms")
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let config: Self = yaml::read(text)?;
         config.ensure_sound_connection()?;

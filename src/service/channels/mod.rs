@@ -65,7 +65,7 @@ impl Config {
             "whoever has a shared secret can pose as any member, so with one, rooms get channels \
              only if the service and its SLIM node are on loopback. Use `auth.type: jwt`"
         );
-        let moderator = SlimModerator { name: manager.config.local_name.suffixed("rooms"), did };
+        let moderator = SlimModerator { name: manager.config.rooms_name(), did };
         Ok(Some(((manager, Lease::new(store.clone(), clock.clone(), "channels")), moderator)))
     }
 }
@@ -168,7 +168,7 @@ impl ChannelManager {
             let identity = (credentials.provider.clone(), trust);
             let storage = self.room_storage.clone();
             let host =
-                Host::start(node.clone(), name.suffixed("rooms"), identity, storage, clock.clone())
+                Host::start(node.clone(), config.rooms_name(), identity, storage, clock.clone())
                     .await?;
             let moderated = room_channels.moderate(gate, &host, &over).await;
             if !(outlives_us && stop.is_cancelled()) {
