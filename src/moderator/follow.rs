@@ -51,7 +51,7 @@ pub async fn follow(channel: Channel, mut wanted: watch::Receiver<Vec<Address>>)
         if let Some((invitee, (times, at))) = due.filter(|_| invitation.is_none()) {
             *at = now + (REST.0 * 2u32.pow(*times)).min(REST.1);
             *times = (*times + 1).min(REST.1.div_duration_f32(REST.0).log2() as u32);
-            invitation = Some((invitee.clone(), channel.invite(invitee.clone(), 1).boxed()));
+            invitation = Some((invitee.clone(), channel.invite(invitee.clone()).boxed()));
         }
 
         tokio::select! {

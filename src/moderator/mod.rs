@@ -39,8 +39,6 @@ use crate::{
 };
 
 const MAX_CHANNELS: usize = 100_000;
-/// Each takes a second.
-const INVITATION_TRIES: u32 = 5;
 
 // Names are as they were sent, since a signature covers the exact text.
 
@@ -131,7 +129,7 @@ impl Manager {
         let member = name_of("participant", &asked.participant)?;
         let Change { action, channel, participant, .. } = asked;
         let changed = match action {
-            Action::Add => entry.channel.invite(member.into(), INVITATION_TRIES).await,
+            Action::Add => entry.channel.add(member.into()).await,
             Action::Delete => entry.channel.remove(member).await,
         };
         changed.map_err(|cause| match (cause, action) {

@@ -24,6 +24,39 @@ async fn a_removed_member_reads_no_more_and_the_others_do() {
 }
 
 #[tokio::test]
+async fn an_add_that_members_cannot_follow_is_undone_and_costs_nobody_their_place() {
+    let [moderator, alice, bob, carol, eve] = [(); 5].map(|()| key());
+    let all = [&moderator, &alice, &bob, &carol, &eve].map(Key::did);
+    let (stage, manager) = Stage::with_manager(json!({ "auth": moderator.auth(&all[1..]) })).await;
+    let alice = stage.participant_with("alice", alice.auth(&all[..4])).await;
+    let bob = stage.participant_with("bob", bob.auth(&all[..4])).await;
+    let trusting = stage.participant_with("carol", carol.auth(&all)).await;
+    let eve = stage.participant_with("eve", eve.auth(&all)).await;
+
+    // First none of the members trusts her, and then one does.
+    manager.create(unsigned(LOBBY)).await.unwrap();
+    let mut members = Vec::new();
+    for newcomers in [&[&alice, &bob][..], &[&trusting]] {
+        for newcomer in newcomers {
+            manager.add(LOBBY, &newcomer.name, None).await.unwrap();
+            members.push(*newcomer);
+        }
+        let roster = manager.participants(LOBBY).await.unwrap();
+        let refusal = manager.add(LOBBY, &eve.name, None).await.unwrap_err();
+        assert!(refusal.ends_with("may not trust its key"), "{refusal}");
+        assert_eq!(manager.participants(LOBBY).await.unwrap(), roster);
+
+        // This waits behind the members' new invitations.
+        assert_refused(manager.add(LOBBY, &alice.name, None).await, "failed to invite");
+        assert_eq!(manager.participants(LOBBY).await.unwrap(), roster);
+        for member in &members {
+            assert!(member.gets(true, PATIENCE).await);
+        }
+        assert_heard(&alice, &members[1..], &[&eve]).await;
+    }
+}
+
+#[tokio::test]
 async fn an_offline_member_is_removed_and_that_is_a_success() {
     let (stage, manager) = Stage::with_manager(json!({})).await;
     let [alice, bob, carol] = stage.lobby_of(&manager, ["alice", "bob", "carol"]).await;

@@ -1,160 +1,44 @@
-//! One channel: its queue of changes, removals first, and the session that carries them out.
+//! The task that carries out one channel's changes, one at a time and removals first.
 //!
 //! A session is opened only by an invitation, so an empty channel costs SLIM nothing. A session
 //! that cannot be trusted is replaced, with new keys, and its members are invited again.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Address, Host, Member, SlimError,
-    session::{Broken, Failure, Pace, Session},
+use super::{ChangeError, Invitation, MAX_WAITING, Reply};
+use crate::{
+    primitives::{MAX_SLIM_MEMBERS, SlimName},
+    slim::{
+        Address, Host, Member,
+        session::{Broken, Failure, Pace, Session},
+    },
 };
-use crate::primitives::{MAX_SLIM_MEMBERS, SlimName};
 
 /// MLS holds the token with which each member joined, and cannot change a group once one of them
 /// has expired. SLIM's tokens live an hour.
 const MAX_AGE: Duration = Duration::from_mins(55);
 /// An invitee can make MLS fail on purpose, but not have the keys replaced more often than this.
 const MIN_AGE: Duration = Duration::from_mins(1);
-const MAX_WAITING: usize = 1024;
 const TRIES_TO_CARRY_OVER: u32 = 3;
 
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum ChangeError {
-    #[error("participant already in group")]
-    AlreadyMember,
-    #[error("participant not found in group")]
-    NotMember,
-    #[error("no answer: it or the SLIM node is offline, or a key is not trusted")]
-    NoAnswer,
-    #[error("the channel has {MAX_SLIM_MEMBERS} participants, which is the most")]
-    Full,
-    #[error("{MAX_WAITING} changes are waiting already")]
-    Busy,
-    #[error("it was removed meanwhile")]
-    Withdrawn,
-    #[error("the channel has been deleted")]
-    Closed,
-    #[error(transparent)]
-    Slim(SlimError),
-}
-
-type Reply = oneshot::Sender<Result<(), ChangeError>>;
-
-struct Invitation {
-    invitee: Address,
-    tries_left: u32,
-    /// `None` for a member of the session before.
-    reply: Option<Reply>,
-}
-
-impl Invitation {
-    fn is_withdrawn(&self) -> bool {
-        self.reply.as_ref().is_some_and(Reply::is_closed)
-    }
-
-    fn end(self, outcome: Result<(), ChangeError>) {
-        self.reply.map(|reply| reply.send(outcome));
-    }
-}
-
-/// Dropping the last one leaves the channel as it is, for a later start to restore.
-#[derive(Clone)]
-pub struct Channel {
-    invitations: mpsc::Sender<Invitation>,
-    removals: mpsc::Sender<(SlimName, Reply)>,
-    members: watch::Receiver<Vec<Member>>,
-    closing: CancellationToken,
-}
-
-impl Channel {
-    pub fn new(host: Arc<Host>, name: SlimName, is_encrypted: bool) -> Self {
-        Self::start(host, name, is_encrypted, None)
-    }
-
-    pub(super) fn around(host: Arc<Host>, session: Session) -> Self {
-        Self::start(host, session.name.clone(), session.is_encrypted(), Some(Box::new(session)))
-    }
-
-    fn start(
-        host: Arc<Host>,
-        name: SlimName,
-        is_encrypted: bool,
-        session: Option<Box<Session>>,
-    ) -> Self {
-        let (invitations, removals) = (mpsc::channel(MAX_WAITING), mpsc::channel(MAX_WAITING));
-        let members = watch::channel(session.iter().flat_map(|it| it.members()).cloned().collect());
-        let closing = CancellationToken::new();
-        let queue = Queue {
-            host,
-            name,
-            is_encrypted,
-            session,
-            invitations: invitations.1,
-            removals: removals.1,
-            waiting: VecDeque::new(),
-            members: members.0,
-            closing: closing.clone(),
-        };
-        tokio::spawn(queue.run());
-        Self { invitations: invitations.0, removals: removals.0, members: members.1, closing }
-    }
-
-    /// A try takes a second, and other changes go ahead between two.
-    pub async fn invite(&self, invitee: Address, tries: u32) -> Result<(), ChangeError> {
-        ask(&self.invitations, |reply| Invitation {
-            invitee,
-            tries_left: tries,
-            reply: Some(reply),
-        })
-        .await
-    }
-
-    pub async fn remove(&self, member: SlimName) -> Result<(), ChangeError> {
-        ask(&self.removals, |reply| (member, reply)).await
-    }
-
-    /// Tells the members, and forgets the keys.
-    pub async fn close(&self) {
-        self.closing.cancel();
-        self.removals.closed().await;
-    }
-
-    /// Everyone who holds the keys or is about to be given them again, but for the moderator.
-    pub fn members(&self) -> watch::Receiver<Vec<Member>> {
-        self.members.clone()
-    }
-}
-
-async fn ask<T>(
-    queue: &mpsc::Sender<T>,
-    order: impl FnOnce(Reply) -> T,
-) -> Result<(), ChangeError> {
-    let (reply, answer) = oneshot::channel();
-    if let Err(mpsc::error::TrySendError::Full(_)) = queue.try_send(order(reply)) {
-        return Err(ChangeError::Busy);
-    }
-    answer.await.unwrap_or(Err(ChangeError::Closed))
-}
-
-struct Queue {
-    host: Arc<Host>,
-    name: SlimName,
-    is_encrypted: bool,
-    session: Option<Box<Session>>,
-    invitations: mpsc::Receiver<Invitation>,
-    removals: mpsc::Receiver<(SlimName, Reply)>,
+pub(super) struct Queue {
+    pub host: Arc<Host>,
+    pub name: SlimName,
+    pub is_encrypted: bool,
+    pub session: Option<Box<Session>>,
+    pub invitations: mpsc::Receiver<Invitation>,
+    pub removals: mpsc::Receiver<(SlimName, Reply)>,
     /// In order. One that has another try goes to the back.
-    waiting: VecDeque<Invitation>,
-    members: watch::Sender<Vec<Member>>,
-    closing: CancellationToken,
+    pub waiting: VecDeque<Invitation>,
+    pub members: watch::Sender<Vec<Member>>,
+    pub closing: CancellationToken,
 }
 
 impl Queue {
-    async fn run(mut self) {
+    pub async fn run(mut self) {
         loop {
             let is_any_waiting = !self.waiting.is_empty();
             let wants_roll_call = self.session.as_ref().is_some_and(|it| it.wants_roll_call());
@@ -213,16 +97,33 @@ impl Queue {
 
     /// They would go on speaking under keys that a removed member may hold.
     async fn expel_the_stale(&mut self) {
-        let Some(session) = &mut self.session else { return };
+        for address in self.find_the_stale().await {
+            let (channel, member) = (&self.name, &address.name);
+            tracing::warn!(%channel, %member, "a member cannot follow the keys, and is removed: it may not trust another");
+            self.expel(&address).await;
+        }
+        self.publish();
+    }
+
+    async fn find_the_stale(&mut self) -> Vec<Address> {
+        let Some(session) = self.session.as_mut().filter(|it| it.wants_roll_call()) else {
+            return Vec::new();
+        };
         match session.call_roll().await {
+            Ok(stale) => return stale,
             Err(cause) => self.replace_session(cause).await,
-            Ok(stale) => {
-                for address in stale {
-                    let (channel, member) = (&self.name, &address.name);
-                    tracing::warn!(%channel, %member, "a member cannot follow the keys, and is removed: it may not trust another");
-                    self.expel(&address).await;
-                }
-            }
+        }
+        Vec::new()
+    }
+
+    /// The newcomer goes, and those whom it left on old keys are given the new ones.
+    async fn undo(&mut self, invitation: Invitation, stale: Vec<Address>) {
+        self.remove(&invitation.invitee.name).await.ok();
+        self.publish();
+        invitation.end(Err(ChangeError::Opposed(stale[0].name.clone())));
+        for address in stale {
+            self.expel(&address).await;
+            self.carry_over(address);
         }
         self.publish();
     }
@@ -242,6 +143,12 @@ impl Queue {
             return;
         }
         let invited = self.invite(&invitation).await;
+        if invitation.yields_to_members {
+            let stale = self.find_the_stale().await;
+            if !stale.is_empty() {
+                return self.undo(invitation, stale).await;
+            }
+        }
         invitation.tries_left = invitation.tries_left.saturating_sub(1);
         if matches!(invited, Err(ChangeError::NoAnswer)) && invitation.tries_left > 0 {
             self.waiting.push_back(invitation);
@@ -300,14 +207,19 @@ impl Queue {
         if !stayers.is_empty() {
             tracing::info!(channel = %self.name, cause, "a channel's session is replaced");
         }
-        for invitee in stayers {
+        stayers.into_iter().for_each(|it| self.carry_over(it));
+        self.end_session().await;
+    }
+
+    fn carry_over(&mut self, invitee: Address) {
+        if !self.waiting.iter().any(|it| it.reply.is_none() && it.invitee == invitee) {
             self.waiting.push_front(Invitation {
                 invitee,
                 tries_left: TRIES_TO_CARRY_OVER,
+                yields_to_members: false,
                 reply: None,
             });
         }
-        self.end_session().await;
     }
 
     async fn end_session(&mut self) {
