@@ -46,10 +46,13 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<T> {
     for (pointer, key) in &places {
         if let Some(Value::String(text)) = settings.pointer_mut(pointer) {
             let resolved = ConfigResolver::new().resolve_str(text);
-            *text = resolved.with_context(|| {
-                format!(
+            // Any other text may be a secret.
+            let is_reference = text.starts_with("${env:") || text.starts_with("${file:");
+            *text = resolved.with_context(|| match is_reference {
+                true => format!("`{key}`: cannot read {text:?}"),
+                false => format!(
                     "`{key}` must name a variable as ${{env:NAME}}, or a file as ${{file:PATH}}"
-                )
+                ),
             })?;
             // The library panics at a key file that it cannot read.
             if key.ends_with(".file") {

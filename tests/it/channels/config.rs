@@ -34,7 +34,7 @@ async fn a_setting_works_or_stops_the_start_by_name() {
         (json!({ "auth": with(shared_secret(), json!({ "secrets": "x" })) }), "`auth.secrets`"),
         (
             json!({ "auth": { "type": "shared_secret", "secret": "${env:ANTEROOM_UNSET}" } }),
-            "`auth.secret`",
+            "`auth.secret`: cannot read \"${env:ANTEROOM_UNSET}\"",
         ),
         (json!({ "auth": { "type": "spire", "socket_path": "x" } }), "`auth.type`"),
         (
