@@ -9,6 +9,8 @@ ANVIL := @foundry-rs/anvil@1.7.1
 SLIM := 3.4.6
 LIBCLANG := /usr/lib/llvm-*/lib/libclang.so /Library/Developer/CommandLineTools/usr/lib/libclang.dylib
 VECTORS := insumer_verify-1.10.0
+INSTALL_RELEASE := cargo install --locked --path . --root .tools/release
+BENCH_RELEASE := TEST_BINARY=$(CURDIR)/.tools/release/bin/anteroom cargo bench --locked
 
 .PHONY: demo demo-channel sandbox test test-long test-slimctl bench bench-watch bench-channels lint generated tools slim-tools anteroom
 
@@ -38,14 +40,15 @@ test-slimctl: tools $(BIN)/slimctl
 
 # PARTS="reads idle" runs only those. It reads /proc, so it needs Linux.
 bench: tools benches/baseline/node_modules/.installed
-	cargo install --locked --path . --root .tools/release
-	TEST_BINARY=$(CURDIR)/.tools/release/bin/anteroom cargo bench --locked --bench speed -- $(PARTS)
+	$(INSTALL_RELEASE)
+	$(BENCH_RELEASE) --bench speed -- $(PARTS)
 
 bench-watch: $(BIN)/anvil
 	cargo bench --locked --bench watch
 
 bench-channels: $(BIN)/channel-manager
-	cargo bench --locked --features slim --bench channels
+	$(INSTALL_RELEASE) --features slim
+	$(BENCH_RELEASE) --features slim --bench channels
 
 lint: tools
 	$(NEED) shellcheck shellcheck shellcheck
