@@ -56,7 +56,7 @@ pub async fn rooms() {
         stage.service.signal("KILL").await;
         let began = Instant::now();
         stage.service = Running::serve(stage.settings.clone()).await;
-        read(&stage.service.api, any_of(&sessions)).await;
+        read(&stage.service.api, &sessions[0]).await;
         let file_mb =
             stage.store.directory.path().join("anteroom.sqlite").metadata().unwrap().len() >> 20;
         println!(
@@ -68,6 +68,18 @@ pub async fn rooms() {
     let ((small, few), (large, all)) =
         (fill(FEW).await, fill(number_from("ROOMS", 100_000) as usize).await);
     let some: Vec<_> = all.iter().step_by(all.len() / FEW).collect();
+
+    let firsts = FEW / Work::total(1);
+    let [first_of_few, first_of_all] = compare([
+        Work::new("first reads of 1,000 rooms", &[small.process()], firsts, &async |it| {
+            _ = read(&small.service.api, &few[it]).await
+        }),
+        Work::new("first reads of 1,000 of the many", &[large.process()], firsts, &async |it| {
+            _ = read(&large.service.api, some[it]).await
+        }),
+    ])
+    .await;
+    println!("=> {:.2} times for first reads", first_of_all.cpu_us / first_of_few.cpu_us);
 
     let [among_few, among_all, of_all] = compare([
         Work::new("reads of 1,000 rooms", &[small.process()], COUNT, &async |_| {
