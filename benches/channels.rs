@@ -225,6 +225,7 @@ impl Bench {
 
     async fn restart(&mut self) -> f64 {
         self.process.signal("KILL").await;
+        // What the restart before this one announced may still be under way.
         sleep(10 * PAUSE).await;
         let took;
         ((self.process, self.manager), took) = timed(start(self.who, &self.stage)).await;
